@@ -15,12 +15,12 @@ from unittest.mock import patch
 import numpy as np
 
 import unskew
+from unskew.backends import open_backend
+from unskew.backends.base import Backend
 from unskew.data.files import find_files
 from unskew.diagnose.guess.candidates import value_choices
-from unskew.heads.decoder import softmax
 from unskew.recipe.facets import facets_of
-from unskew.runtime.backends import open_backend
-from unskew.runtime.backends.base import Backend
+from unskew.tasks.decoder import softmax
 
 
 class Rewrapped(Backend):

@@ -9,8 +9,8 @@ from PIL import Image
 import unskew
 from unskew.diagnose.result import CheckFinding, conclude
 from unskew.diagnose.show import show
-from unskew.measure.share import Share
 from unskew.recipe import Output
+from unskew.tasks.share import Share
 
 CASE_2 = "offsets=123.675;116.28;103.53\nnet-scale-factor=0.01735207357\nmaintain-aspect-ratio=1\n"
 NORMALIZE = "mean=0.485,0.456,0.406 std=0.229,0.224,0.225"

@@ -11,14 +11,14 @@ from rewrap import rewrap
 
 import unskew
 from unskew.data.samples import TrueBoxes
+from unskew.diagnose.guess.elimination import Elimination
 from unskew.diagnose.guess.measures import Measure, Seen, measure_for
-from unskew.diagnose.guess.race import Race
 from unskew.graph.builder import Builder
 from unskew.graph.signature import Tensor
-from unskew.heads.answers import Boxes, Mask, Scores
-from unskew.heads.decoder import softmax
 from unskew.recipe import Size
 from unskew.recipe.facets import facets_of
+from unskew.tasks.answers import Boxes, Mask, Scores
+from unskew.tasks.decoder import softmax
 
 DEMO, TIMM = "BGR, Caffe mean", "RGB, ImageNet mean and std"
 CROP = "resize=256 filter=pillow_bicubic"
@@ -235,7 +235,7 @@ def test_mirrored_answers_are_turned_back():
 def test_equal_candidates_are_seldom_told_apart():
     rng, told = np.random.default_rng(0), 0
     for _ in range(200):
-        race = Race("ab", Measure("noise", np.array))
+        race = Elimination("ab", Measure("noise", np.array))
         for _ in range(12):
             race.advance(lambda _: rng.normal(size=8).tolist())
         told += race.ranking()[1].standing == "worse"

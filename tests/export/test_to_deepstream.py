@@ -15,8 +15,8 @@ from unskew.errors import UnskewError
 from unskew.graph.builder import Builder
 from unskew.graph.lower import plugins_in
 from unskew.graph.signature import Tensor
-from unskew.heads.spec import Head
 from unskew.recipe import Colour, Exactly, Normalize, Recipe, Resize, Size
+from unskew.tasks.head import Head
 
 RESNET = "timm:resnet18.a1_in1k"
 STRETCH = Recipe((Resize(Exactly(Size(8, 8)), "pillow_bilinear"),))

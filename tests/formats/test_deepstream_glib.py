@@ -13,10 +13,10 @@ from unskew.formats.deepstream.values import glib_value
 from unskew.formats.deepstream.writer import Scaler, config_text
 from unskew.formats.pipeline import Options
 from unskew.formats.syntax.document import Document
-from unskew.heads.spec import Head
 from unskew.recipe import Size
 from unskew.recipe.facets import facets_of
 from unskew.recipe.presets import PRESETS
+from unskew.tasks.head import Head
 
 GETTERS = {
     "int": ("integer", ctypes.c_int),

@@ -8,9 +8,9 @@ import pytest
 
 import unskew
 from unskew.formats.recipe_file import dumps, schema
-from unskew.heads.spec import BoxRules, ClassRules, Head
 from unskew.recipe import Exactly, Recipe, Resize, Size, SubtractImage
 from unskew.recipe.presets import PRESETS
+from unskew.tasks.head import BoxRules, ClassRules, Head
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/recipe.schema.json").read_text())
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import unskew
-from unskew.heads.answers import Boxes
-from unskew.heads.overlap import suppress
+from unskew.tasks.answers import Boxes
+from unskew.tasks.overlap import suppress
 
 # A 64x128 image is letterboxed to rows 16 to 48 of 64x64, so input (8, 20, 40, 36) is source (16, 8, 80, 40).
 IMAGE = np.zeros((64, 128, 3), np.uint8)

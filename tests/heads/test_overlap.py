@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unskew.heads.overlap import iou_matrix, near_pairs
+from unskew.tasks.overlap import iou_matrix, near_pairs
 
 
 @pytest.mark.parametrize("counts", [(0, 5), (5, 0), (1, 1), (200, 300)])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from unskew.data.samples import Sample, TrueBoxes
-from unskew.heads.answers import Boxes, Scores
 from unskew.measure.metrics import Metrics
 from unskew.measure.precision import Scene, average_precisions, mean_figures
+from unskew.tasks.answers import Boxes, Scores
 
 
 def random_scene(rng):

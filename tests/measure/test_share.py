@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from unskew.heads.answers import Boxes
 from unskew.measure.changes import change
-from unskew.measure.share import Share, interval
+from unskew.tasks.answers import Boxes
+from unskew.tasks.share import Share, interval
 
 
 def share_of(pairs):

@@ -15,7 +15,8 @@ from PIL import ExifTags, Image, ImageOps
 from pixel_oracles import noise
 
 from unskew.errors import UnskewError
-from unskew.pixels.decode import IMAGE_SUFFIXES, decode, image_size
+from unskew.pixels.decode import decode, image_size
+from unskew.pixels.files import IMAGE_SUFFIXES
 from unskew.recipe import Decode, Size
 from unskew.recipe.presets import OPENCV_DECODE
 

@@ -10,10 +10,10 @@ from PIL import Image
 from pixel_oracles import noise
 
 import unskew
+from unskew.backends.device import Device
 from unskew.data.samples import Sample
 from unskew.pixels import workers
 from unskew.recipe import Size
-from unskew.runtime.backends.device import Device
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="worker processes need Linux")
 

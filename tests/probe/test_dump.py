@@ -7,7 +7,7 @@ from PIL import Image
 import unskew
 from unskew import UnskewError
 from unskew.diagnose.dump import dump_pipeline, is_dump
-from unskew.probe.pictures import clouds, texture
+from unskew.probe.synthetic_images import clouds, texture
 from unskew.recipe import Size
 from unskew.recipe.facets import COMMON_SIZES, facets_of
 from unskew.recipe.plan import make_plan

@@ -8,10 +8,10 @@ from random_functions import LIBRARIES, fresh_images, levels_off, random_functio
 import unskew
 from unskew.probe.candidate import ROUNDING
 from unskew.recipe import Decode, Size
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import facets_of
 from unskew.recipe.plan import make_plan
 from unskew.recipe.presets import IMAGENET_MEAN, IMAGENET_STD
-from unskew.recipe.words import describe
 
 cv2 = pytest.importorskip("cv2")
 

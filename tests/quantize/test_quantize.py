@@ -93,9 +93,11 @@ def test_what_is_written_passes_the_audit(made, demo):
 
 def test_held_out_images_are_read_for_nothing_but_the_last_count(demo, pictures, tmp_path, monkeypatch):
     read, counted = [], []
-    feeds, count = images.Images.feeds, agreement.Jury.count
+    feeds, count = images.Images.feeds, agreement.AgreementMeter.count
     monkeypatch.setattr(images.Images, "feeds", lambda self, *given: read.append(given) or feeds(self, *given))
-    monkeypatch.setattr(agreement.Jury, "count", lambda self, model: counted.append(self.files) or count(self, model))
+    monkeypatch.setattr(
+        agreement.AgreementMeter, "count", lambda self, model: counted.append(self.files) or count(self, model)
+    )
     result = quantize_model(demo / "model.onnx", pictures[::6], tmp_path, recipe=demo / "spec.txt", tensorrt="11")
     *tuning, held_out = counted
     used = {file for files in (*tuning, *(files for files, _ in read[1:])) for file in files}  # one is a trial read

@@ -10,12 +10,12 @@ import pytest
 from models import CLASS_WEIGHTS, mean_classifier, tao_detector
 
 import unskew
+from unskew.backends import open_backend
 from unskew.errors import UnskewError
 from unskew.formats.engine import engine_bytes
 from unskew.formats.etlt import describe_etlt
 from unskew.formats.model_file import read_model
 from unskew.recipe import Exactly, Recipe, Resize, Size
-from unskew.runtime.backends import open_backend
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 3, 8, 8)).astype(np.float32)
 LOGITS = IMAGES.mean(axis=(2, 3)) @ CLASS_WEIGHTS

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import unskew
+from unskew.backends import open_backend
 from unskew.errors import UnskewError
-from unskew.runtime.backends import open_backend
 
 torch = pytest.importorskip("torch")
 timm, torchvision, transformers = map(pytest.importorskip, ("timm", "torchvision", "transformers"))

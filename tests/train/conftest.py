@@ -90,10 +90,10 @@ def torch():
 @pytest.fixture
 def prepared(torch, few, tmp_path):
     """A job that is ready for its first step."""
-    from unskew.train.job import Request, prepare
+    from unskew.train.job import TrainRequest, prepare
 
     def prepared(spec, **given):
         usual = {"data": few, "pretrained": None, "recipe": None, "epochs": None, "folder": tmp_path / "run"}
-        return prepare(Request(spec, **usual | {"amp": False, "resume": False, "force": False} | given))
+        return prepare(TrainRequest(spec, **usual | {"amp": False, "resume": False, "force": False} | given))
 
     return prepared

@@ -22,10 +22,10 @@ MODES = [{"mode": "caffe", "train": MEAN}, {"mode": "torch"}, {"mode": "tf"}, {"
 
 def first_batch(torch, samples, training, facets):
     from unskew.train.batches import Batches, Order
-    from unskew.train.team import Team
+    from unskew.train.distributed import ProcessGroup
 
     order = Order(0, 0, list(range(len(samples))))
-    return next(Batches(samples, training, facets).stream(iter([order]), Team(torch.device("cpu"))))
+    return next(Batches(samples, training, facets).stream(iter([order]), ProcessGroup(torch.device("cpu"))))
 
 
 def samples_in(folder):
@@ -88,12 +88,12 @@ def test_colour_changes_are_opencvs(torch):
 
 def test_each_image_is_in_one_batch_and_processes_take_equally_many_steps(spec):
     from unskew.train.batches import orders
-    from unskew.train.team import Team
+    from unskew.train.distributed import ProcessGroup
 
     training = read_training(spec())
     for images, batch, size in np.random.default_rng(0).integers((16, 1, 1), (200, 40, 9), (200, 3)).tolist():
         own = replace(training, batch=batch)
-        parts = [list(orders(images, own, range(1), Team(None, rank, size))) for rank in range(size)]
+        parts = [list(orders(images, own, range(1), ProcessGroup(None, rank, size))) for rank in range(size)]
         batches = [order.indices for part in parts for order in part]
         assert len(set(map(len, parts))) == 1
         assert sorted(index for indices in batches for index in indices) == list(range(images))

@@ -21,10 +21,10 @@ NVINFER = (
 
 def fit(job, torch):
     """A run without its export, which takes longer than these epochs."""
-    from unskew.train.loop import Run
-    from unskew.train.team import Team
+    from unskew.train.distributed import ProcessGroup
+    from unskew.train.loop import Trainer
 
-    return Run(job, Team(torch.device("cpu"))).epochs()
+    return Trainer(job, ProcessGroup(torch.device("cpu"))).epochs()
 
 
 def test_case_1_darknet_53_in_torch_mode_with_mixup(torch, spec, prepared):

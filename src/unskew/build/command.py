@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, get_args
 
 from unskew.build.commands import Converter, tao_converter, trtexec
 from unskew.build.engine import build_bytes, installed
-from unskew.build.plan import OLDEST, Plan, Precision, Target, builder_flags
+from unskew.build.plan import OLDEST, BuildPlan, Precision, TensorRT, builder_flags
 from unskew.build.profiles import Profile, profiles_for
 from unskew.diagnose.calibration.audit import as_fed, audit, read_ranges
 from unskew.diagnose.result import CheckFinding, ranked
@@ -111,11 +111,11 @@ def build_engine(
     channels = channels or (channel_count(pipeline.recipe.order) if pipeline else 3)
     encrypted = dry_run and file_kind(path) == "etlt"
     graph = None if encrypted else read_model(path, key)
-    wanted = Target.parse(tensorrt) if tensorrt else None
+    wanted = TensorRT.parse(tensorrt) if tensorrt else None
     target = wanted or _assumed(calibration) if dry_run else installed(wanted)
     timing = Path(timing_cache or f"{engine}.timing") if target.version else None  # TensorRT-RTX times nothing
     given = tuple(map(Profile.parse, profiles))
-    plan = Plan(
+    plan = BuildPlan(
         path, engine, target, "fp32", (), False, given, calibration, layers, _bytes(workspace), dla_core, timing
     )
     try:
@@ -156,12 +156,12 @@ def _named(model: File, size: SizeLike | None) -> tuple[Path, Pipeline | None]:
     return Path(str(config.model)), config
 
 
-def _assumed(calibration: Calibration | None) -> Target:
+def _assumed(calibration: Calibration | None) -> TensorRT:
     version = calibration and calibration.tensorrt
-    return Target(version if version and version >= OLDEST else _USUAL, assumed=True)
+    return TensorRT(version if version and version >= OLDEST else _USUAL, assumed=True)
 
 
-def _with_precision(plan: Plan, precision: str | None, graph: "onnx.ModelProto | None") -> Plan:
+def _with_precision(plan: BuildPlan, precision: str | None, graph: "onnx.ModelProto | None") -> BuildPlan:
     from unskew.build.graphs import check_graph, fp32_layers, precision_of  # loads onnx
 
     target, layers, has_cache = plan.target, plan.layers, plan.calibration is not None
@@ -186,7 +186,7 @@ def _with_precision(plan: Plan, precision: str | None, graph: "onnx.ModelProto |
 
 
 def _audit(
-    plan: Plan, pipeline: Pipeline | None, graph: "onnx.ModelProto | None"
+    plan: BuildPlan, pipeline: Pipeline | None, graph: "onnx.ModelProto | None"
 ) -> tuple[tuple[CheckFinding, ...], tuple[str, ...]]:
     if "int8" not in plan.precision:
         return (), ()
@@ -199,7 +199,7 @@ def _audit(
     return ranked(found.findings), (remark,)
 
 
-def _command_notes(plan: Plan, encrypted: bool) -> list[str]:
+def _command_notes(plan: BuildPlan, encrypted: bool) -> list[str]:
     """NVIDIA's tools pass over a cache that they do not like, and trtexec then calibrates on noise."""
     target, cache = plan.target, plan.calibration
     notes = ["Set UNSKEW_KEY to the model's key where the command runs."] if encrypted else []
@@ -217,7 +217,7 @@ def _command_notes(plan: Plan, encrypted: bool) -> list[str]:
     return notes
 
 
-def _built(result: BuildResult, plan: Plan, graph: "onnx.ModelProto", pipeline: Pipeline | None) -> BuildResult:
+def _built(result: BuildResult, plan: BuildPlan, graph: "onnx.ModelProto", pipeline: Pipeline | None) -> BuildResult:
     from unskew.build.graphs import with_head
     from unskew.formats.recipe_file import dumps
 

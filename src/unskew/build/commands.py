@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
-from unskew.build.plan import Plan
+from unskew.build.plan import BuildPlan
 from unskew.build.profiles import MAX_BATCH, Profile, spelt
 from unskew.diagnose.calibration.inputs import guess_input
 from unskew.errors import UnskewError
@@ -33,7 +33,7 @@ class Converter:
     strict: bool = False
 
 
-def trtexec(plan: Plan) -> str:
+def trtexec(plan: BuildPlan) -> str:
     version = plan.target.version
     words = ["trtexec" if version else "tensorrt_rtx", f"--onnx={plan.model}", f"--saveEngine={plan.engine}"]
     for at, option in enumerate(("minShapes", "optShapes", "maxShapes") if plan.profiles else ()):
@@ -55,7 +55,12 @@ def trtexec(plan: Plan) -> str:
 
 
 def tao_converter(
-    plan: Plan, extra: Converter, pipeline: Pipeline | None, size: Size | None, channels: int, max_batch: int | None
+    plan: BuildPlan,
+    extra: Converter,
+    pipeline: Pipeline | None,
+    size: Size | None,
+    channels: int,
+    max_batch: int | None,
 ) -> str:
     """It needs no key, so the shapes and names come from the recipe and the cache."""
     network = pipeline.system.removeprefix("TAO ") if pipeline else ""

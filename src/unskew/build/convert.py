@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from unskew.diagnose.calibration.audit import audit, float_model, read_ranges
 from unskew.errors import UnskewError
 from unskew.files import atomic, refuse_overwriting
+from unskew.findings import Finding
 from unskew.formats.calibration import Calibration, dumps_cache, dumps_scales, precisions_beside
-from unskew.formats.findings import Finding
-from unskew.recipe.words import listed
+from unskew.text import listed
 
 if TYPE_CHECKING:
     import onnx

@@ -9,27 +9,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from unskew.build.plan import Plan, Target
+from unskew.backends.engine import only_rtx
+from unskew.build.plan import BuildPlan, TensorRT
 from unskew.errors import UnskewError, require
 from unskew.files import atomic
 from unskew.formats.calibration import dumps_cache
-from unskew.runtime.backends.engine import only_rtx
 
 _PURPOSE = "Building an engine (without --dry-run)"
 _TYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8"}
 
 
-def installed(wanted: Target | None) -> Target:
+def installed(wanted: TensorRT | None) -> TensorRT:
     """TensorRT, or TensorRT-RTX if that is asked for or is the only one here."""
     if (wanted and not wanted.version) or (not wanted and only_rtx()):
-        return Target(None)
-    target = Target.parse(".".join(require("tensorrt", "tensorrt", _PURPOSE).__version__.split(".")[:3]))
+        return TensorRT(None)
+    target = TensorRT.parse(".".join(require("tensorrt", "tensorrt", _PURPOSE).__version__.split(".")[:3]))
     if wanted and wanted.version and target.version and wanted.version[:2] != target.version[:2]:
         raise UnskewError(f"{target} is installed, not {wanted}. For another machine's command, give --dry-run.")
     return target
 
 
-def build_bytes(plan: Plan, model: bytes) -> tuple[bytes, list[str]]:
+def build_bytes(plan: BuildPlan, model: bytes) -> tuple[bytes, list[str]]:
     """The engine, and TensorRT's warnings."""
     name, extra = ("tensorrt", "tensorrt") if plan.target.version else ("tensorrt_rtx", "rtx")
     trt = require(name, extra, _PURPOSE)
@@ -57,7 +57,7 @@ def build_bytes(plan: Plan, model: bytes) -> tuple[bytes, list[str]]:
     return engine, _logged(log, "[EW]")
 
 
-def _build(trt: Any, plan: Plan, model: bytes, timing: str | None, cache: str) -> bytes:
+def _build(trt: Any, plan: BuildPlan, model: bytes, timing: str | None, cache: str) -> bytes:
     from polygraphy.backend import trt as loaders
 
     builder, network, parser = loaders.network_from_onnx_bytes(model, strongly_typed=plan.strongly_typed)

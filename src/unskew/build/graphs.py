@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import onnx
 
-from unskew.build.plan import Precision, Target
+from unskew.build.plan import Precision, TensorRT
 from unskew.diagnose.calibration.qdq import tensorrt_refusal
 from unskew.errors import UnskewError
 from unskew.export.model import DROPPED_BY_TENSORRT_11
@@ -15,7 +15,7 @@ from unskew.graph.layers import attribute, constants
 from unskew.graph.lower import plugins_in
 from unskew.graph.qdq import is_quantised
 from unskew.graph.tap import computed_from_inputs
-from unskew.recipe.words import listed
+from unskew.text import listed
 
 _HALF, _FLOAT = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
 
@@ -50,7 +50,7 @@ def with_head(pipeline: Pipeline, model: onnx.ModelProto) -> Pipeline:
     return pipeline
 
 
-def check_graph(model: onnx.ModelProto, target: Target, layers: Collection[str]) -> None:
+def check_graph(model: onnx.ModelProto, target: TensorRT, layers: Collection[str]) -> None:
     if refusal := tensorrt_refusal(model):
         raise UnskewError(f"cannot be built. {refusal} See: unskew convert MODEL --model FLOAT_MODEL -o int8.onnx")
     if not target.has_flags and (gone := [op for op in plugins_in(model) if op in DROPPED_BY_TENSORRT_11]):

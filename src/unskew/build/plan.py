@@ -14,12 +14,12 @@ Precision = Literal["fp32", "fp16", "int8", "int8+fp16"]
 OLDEST = Version(8, 5)
 
 
-class Target(NamedTuple):
+class TensorRT(NamedTuple):
     version: Version | None  # None for TensorRT-RTX
     assumed: bool = False  # neither installed nor named by the user
 
     @classmethod
-    def parse(cls, text: str) -> "Target":
+    def parse(cls, text: str) -> "TensorRT":
         return cls(None if text.strip().lower() == "rtx" else Version.parse(text))
 
     @property
@@ -32,10 +32,10 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class BuildPlan:
     model: Path
     engine: Path
-    target: Target
+    target: TensorRT
     precision: Precision
     flags: tuple[str, ...] = ()  # of fp16 and int8
     strongly_typed: bool = False
@@ -47,7 +47,7 @@ class Plan:
     timing_cache: Path | None = None
 
 
-def builder_flags(asked: Precision, graph: Precision, target: Target, has_cache: bool) -> tuple[str, ...]:
+def builder_flags(asked: Precision, graph: Precision, target: TensorRT, has_cache: bool) -> tuple[str, ...]:
     """The flags that give this precision from a graph of that one. Whatever would give another is an error."""
     int8 = "int8" in asked
     if "int8" in graph and has_cache:

@@ -58,7 +58,7 @@ def show(
     if output:
         tell(f"Wrote {output}")
     if probe_images:
-        from unskew.probe.pictures import write_probes
+        from unskew.probe.synthetic_images import write_probes
 
         tell(f"Wrote {len(write_probes(probe_images))} images to {probe_images}. Dump their tensors in order, then:")
         tell(f"  {shlex.join(['unskew', 'check', recipe, 'dump.bin', '--images', str(probe_images)])}")

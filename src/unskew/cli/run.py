@@ -79,7 +79,7 @@ def run(
 
 def warn(model: "Model") -> None:
     """Of what would make its answers wrong or incomplete."""
-    from unskew.diagnose.traps import model_traps, visible_model
+    from unskew.diagnose.model_checks import model_traps, visible_model
 
     findings = list(model.findings)
     for predictor in model.cascade.predictors:
@@ -110,8 +110,8 @@ def _predict(
     """Stream every result to every destination, and return the exit code."""
     from unskew.data.inputs import sample_count, samples_of
     from unskew.data.stream import with_progress
-    from unskew.heads.answers import Boxes
-    from unskew.recipe.words import count
+    from unskew.tasks.answers import Boxes
+    from unskew.text import count
 
     done = failed = 0
 

@@ -10,7 +10,7 @@ from unskew.data.files import Paths, as_paths, find_files
 from unskew.data.folders import class_folders
 from unskew.data.text_labels import read_text_labels
 from unskew.errors import UnskewError
-from unskew.heads.answers import Labels
+from unskew.tasks.answers import Labels
 
 
 def load_dataset(images: Paths, annotations: Path | None, labels: Labels, class_count: int | None = None) -> Dataset:

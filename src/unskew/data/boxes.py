@@ -13,12 +13,12 @@ from unskew.data.dataset import Dataset, names_by_index
 from unskew.data.samples import Sample, TrueBoxes
 from unskew.errors import UnskewError
 from unskew.recipe.sizes import Size
-from unskew.recipe.words import count
+from unskew.text import count
 
 MAX_VALUE = 1e12  # far past any image, and small enough that areas do not overflow
 
 
-class Box(NamedTuple):
+class AnnotatedBox(NamedTuple):
     category: int
     xyxy: tuple[float, float, float, float]
     ignored: bool = False
@@ -26,7 +26,7 @@ class Box(NamedTuple):
 
 
 class Annotated(NamedTuple):
-    boxes: list[Box]
+    boxes: list[AnnotatedBox]
     size: Size | None = None
     image_id: int | str | None = None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from unskew.errors import UnskewError, nearest
-from unskew.recipe.words import listed
+from unskew.text import listed
 
 GIVE_LABELS = "Give the model's classes, in order, with --labels."
 _NAMES_SHOWN = 5

@@ -10,10 +10,10 @@ from typing import Annotated as With
 from pydantic import ConfigDict, Field, FiniteFloat, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
-from unskew.data.boxes import MAX_VALUE, Annotated, Annotations, Box
+from unskew.data.boxes import MAX_VALUE, Annotated, AnnotatedBox, Annotations
 from unskew.errors import UnskewError
 from unskew.recipe.sizes import Size
-from unskew.recipe.words import count
+from unskew.text import count
 
 MAX_BYTES = 1 << 30
 
@@ -55,7 +55,7 @@ class _File:
 def read_coco(path: Path, files: Sequence[Path]) -> Annotations:
     content = _parsed(path)
     categories = {category.id: category.name for category in content.categories}
-    boxes: dict[int | str, list[Box]] = {image.id: [] for image in content.images}
+    boxes: dict[int | str, list[AnnotatedBox]] = {image.id: [] for image in content.images}
     if len(boxes) < len(content.images) or len(categories) < len(content.categories):
         raise UnskewError("two images or two categories have the same id. Was it merged from two files?", path)
     for at, box in enumerate(content.annotations):
@@ -63,7 +63,9 @@ def read_coco(path: Path, files: Sequence[Path]) -> Annotations:
             what = f"category {box.category_id}" if box.image_id in boxes else f"image {box.image_id}"
             raise UnskewError(f"annotations[{at}] is for the {what}, which the file does not list.", path)
         x, y, width, height = box.bbox
-        boxes[box.image_id].append(Box(box.category_id, (x, y, x + width, y + height), bool(box.iscrowd), box.area))
+        boxes[box.image_id].append(
+            AnnotatedBox(box.category_id, (x, y, x + width, y + height), bool(box.iscrowd), box.area)
+        )
 
     places = by_file_name(files, [image.file_name for image in content.images])
     found = {file: content.images[at] for file, at in places.items()}

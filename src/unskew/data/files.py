@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from unskew.errors import UnskewError
-from unskew.pixels.decode import IMAGE_SUFFIXES
+from unskew.pixels.files import IMAGE_SUFFIXES
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

@@ -9,8 +9,8 @@ from unskew.data.files import find_files
 from unskew.data.samples import Sample
 from unskew.errors import UnskewError
 from unskew.formats.labels import read_labels
-from unskew.heads.answers import Labels
-from unskew.recipe.words import count
+from unskew.tasks.answers import Labels
+from unskew.text import count
 
 
 def class_folders(roots: Sequence[Path], classes: Classes) -> Dataset:

@@ -8,7 +8,7 @@ from unskew.data.samples import Sample
 from unskew.data.stream import read_ahead
 from unskew.data.video import VIDEO_SUFFIXES, frame_count, is_video, read_frames
 from unskew.errors import UnskewError
-from unskew.pixels.decode import IMAGE_SUFFIXES
+from unskew.pixels.files import IMAGE_SUFFIXES
 
 _FRAMES_AHEAD = 8
 

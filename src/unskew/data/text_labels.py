@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from unskew.data.boxes import MAX_VALUE, Annotated, Annotations, Box
+from unskew.data.boxes import MAX_VALUE, Annotated, AnnotatedBox, Annotations
 from unskew.data.classes import plain
 from unskew.data.files import find_files
 from unskew.errors import UnskewError
@@ -12,7 +12,7 @@ from unskew.formats.labels import label_document, read_labels
 from unskew.pixels.decode import image_size
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode
-from unskew.recipe.words import count
+from unskew.text import count
 
 _NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 _FRACTION_LIMIT = 1.5  # boxes may reach a little past the image
@@ -32,13 +32,13 @@ def read_text_labels(folder: Path, files: Sequence[Path]) -> Annotations:
 def _read_kitti(texts: dict[Path, Path]) -> Annotations:
     numbers: dict[str, int] = {}
 
-    def box(fields: list[str]) -> Box | None:
+    def box(fields: list[str]) -> AnnotatedBox | None:
         start = next((at for at in range(1, len(fields)) if _numbers(fields[at : at + 1])), 0)  # names hold spaces
         values = _numbers(fields[start:])
         if len(values) < 7 or values[5] < values[3] or values[6] < values[4]:
             return None
         category = numbers.setdefault(plain(" ".join(fields[:start])), len(numbers))
-        return Box(category, (values[3], values[4], values[5], values[6]), ignored=values[1] != 0)
+        return AnnotatedBox(category, (values[3], values[4], values[5], values[6]), ignored=values[1] != 0)
 
     images = {file: Annotated(_boxes(text, box, _KITTI)) for file, text in texts.items()}
     return Annotations(images, {number: name for name, number in numbers.items()}, "none")
@@ -59,20 +59,20 @@ def _read_yolo(folder: Path, files: Sequence[Path], texts: dict[Path, Path]) -> 
     return Annotations(images | {file: Annotated([]) for file in bare}, categories, "indices", notes)
 
 
-def _yolo_box(fields: list[str]) -> Box | None:
+def _yolo_box(fields: list[str]) -> AnnotatedBox | None:
     """In fractions of the image. A score may follow a box, and an outline counts as the box around it."""
     values = _numbers(fields)
     if len(values) < 5 or values[0] < 0 or values[0] % 1 or not _are_fractions(values[1:]):
         return None
     if len(values) > 6:
         xs, ys = values[1::2], values[2::2]
-        return Box(int(values[0]), (min(xs), min(ys), max(xs), max(ys))) if len(xs) == len(ys) else None
+        return AnnotatedBox(int(values[0]), (min(xs), min(ys), max(xs), max(ys))) if len(xs) == len(ys) else None
     x, y, width, height = values[1:5]
     corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return Box(int(values[0]), corners) if min(width, height) >= 0 else None
+    return AnnotatedBox(int(values[0]), corners) if min(width, height) >= 0 else None
 
 
-def _in_pixels(file: Path, boxes: list[Box]) -> Annotated:
+def _in_pixels(file: Path, boxes: list[AnnotatedBox]) -> Annotated:
     try:
         size = image_size(file, Decode(exif="apply"))  # labelling tools show photos upright
     except UnskewError:
@@ -97,7 +97,7 @@ def _text_files(folder: Path, files: Sequence[Path]) -> dict[Path, Path]:
     return texts
 
 
-def _boxes(text: Path, read: Callable[[list[str]], Box | None], rule: str) -> list[Box]:
+def _boxes(text: Path, read: Callable[[list[str]], AnnotatedBox | None], rule: str) -> list[AnnotatedBox]:
     boxes = []
     for number, fields in _lines(text):
         if (box := read(fields)) is None:

@@ -10,7 +10,7 @@ import numpy as np
 from unskew.errors import UnskewError
 from unskew.recipe.sizes import MAX_PIXELS
 from unskew.recipe.values import Array
-from unskew.recipe.words import count
+from unskew.text import count
 
 if TYPE_CHECKING:
     from av.container import InputContainer

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, cast
 
 from unskew.diagnose import downstream
 from unskew.diagnose.calibration.check import check_calibration, holds_ranges, with_ranges
+from unskew.diagnose.config_patch import export_command, patch_for
 from unskew.diagnose.dump import check_dump, is_dump
 from unskew.diagnose.recipes import check_recipe
-from unskew.diagnose.remedies import export_command, patch_for
 from unskew.diagnose.request import Request
 from unskew.diagnose.result import TOLERANCE, CheckResult
 from unskew.errors import UnskewError, choose_several, unknown_choice
-from unskew.formats.findings import KINDS
+from unskew.findings import KINDS
 from unskew.recipe.sizes import SizeLike
 from unskew.runtime.fit import LabelsLike, overridden
 from unskew.sources import RecipeLike, is_code, is_name, is_present, load

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from unskew.diagnose.model_checks import visible_model
 from unskew.diagnose.recipes import check_pipeline, on_paper
 from unskew.diagnose.request import Request
 from unskew.diagnose.result import CheckResult
-from unskew.diagnose.traps import visible_model
 from unskew.errors import UnskewError
 from unskew.formats.kinds import file_kind, opened
 from unskew.formats.pipeline import Pipeline

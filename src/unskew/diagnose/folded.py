@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unskew.diagnose.result import CheckFinding
-from unskew.formats.findings import Origin, Severity
+from unskew.findings import Origin, Severity
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.compare import differences
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import COMMON_SIZES, Facet, Facets, facets_of, fixed_size
 from unskew.recipe.sizes import Exactly, Size
 from unskew.recipe.steps import Colour, Move, Normalize, Recipe, Resize, Step, SubtractImage
-from unskew.recipe.words import describe, listed
 from unskew.sources import load_carried
+from unskew.text import listed
 
 _PLACING: tuple[Facet, ...] = ("geometry", "filter", "padding")
 
@@ -92,7 +93,7 @@ class Exported:
         if self._moves:
             taken = facets_of(self.record.recipe)
             facets = replace(facets_of(train.recipe), moves=taken.moves, float_resize=taken.float_resize)
-            train = train.doing(facets.recipe())
+            train = train.with_recipe(facets.recipe())
         return on_frames(train, self.record.frame_size), on_frames(deploy, self.record.frame_size)
 
     @property

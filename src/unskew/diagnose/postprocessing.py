@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+from unskew.backends.base import Backend
+from unskew.diagnose.model_checks import head_misfit
 from unskew.diagnose.result import CheckFinding
-from unskew.diagnose.traps import head_misfit
 from unskew.formats.pipeline import Pipeline
-from unskew.heads.detection import NMS_IOU, THRESHOLD
-from unskew.heads.spec import DETECTORS, Head
-from unskew.heads.words import describe_boxes
 from unskew.measure.changes import GRAZE
-from unskew.runtime.backends.base import Backend
 from unskew.runtime.predictor import Predictor
+from unskew.tasks.detection import NMS_IOU, THRESHOLD
+from unskew.tasks.head import DETECTORS, Head
+from unskew.tasks.words import describe_boxes
 
 _LOWEST = 0.001  # as low as mAP is ever computed from
 _USUAL_IOUS = (0.4, 0.8)

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from unskew.diagnose.pipelines import OnPaper, compare_pipelines
+from unskew.diagnose.model_checks import visible_model
 from unskew.diagnose.request import Request
 from unskew.diagnose.result import CheckFinding, CheckResult
-from unskew.diagnose.traps import visible_model
+from unskew.diagnose.static_diff import StaticDiff, compare_pipelines
 from unskew.errors import UnskewError
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.pipeline import Pipeline
 from unskew.probe.failures import function_faults
 from unskew.recipe.facets import COMMON_SIZES
@@ -42,8 +42,8 @@ def check_pipeline(request: Request, deploy: Pipeline) -> CheckResult:
         not_compared = (*paper.not_compared, unmeasured, "the model's weights and precision")
         return request.result(paper.findings, not_compared, None, paper.open_questions, pipelines=pipelines)
 
-    from unskew.diagnose.cost import measure_costs  # loads Numba
-    from unskew.runtime.backends import open_backend
+    from unskew.backends import open_backend
+    from unskew.diagnose.costs import measure_costs  # loads Numba
 
     backend = open_backend(model, request.device, request.key)
     costs = measure_costs(
@@ -62,11 +62,11 @@ def check_pipeline(request: Request, deploy: Pipeline) -> CheckResult:
     return replace(result, images=costs.comparison.tallies[0].share.images)
 
 
-def on_paper(request: Request, deploy: Pipeline, model: object) -> OnPaper:
+def on_paper(request: Request, deploy: Pipeline, model: object) -> StaticDiff:
     """Judged on the sizes of the user's own images, where those are known."""
     train, images, frame_size = request.train, request.images, request.frame_size
     if not train.labels and visible_model(model) and (carried := load_carried(model)):
-        train = replace(train.stating("labels", Origin("file", file=carried.name)), labels=carried.labels)
+        train = replace(train.with_origin("labels", Origin("file", file=carried.name)), labels=carried.labels)
     sizes = [parse_size(frame_size)] if frame_size else None if images is None else image_sizes(images, train)
     also = COMMON_SIZES if sizes and not frame_size else ()
     return compare_pipelines(train, deploy, visible_model(model), sizes or COMMON_SIZES, also, request.only)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from unskew.diagnose.result import TOLERANCE, Accuracy, CheckFinding, CheckResult, conclude, ranked
 from unskew.errors import UnskewError
-from unskew.formats.findings import KINDS, Kind
+from unskew.findings import KINDS, Kind
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.sizes import SizeLike
 from unskew.sources import is_present

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Literal
 
-from unskew.formats.findings import Finding, Kind, Origin, Severity
+from unskew.findings import Finding, Kind, Origin, Severity
 from unskew.formats.pipeline import Pipeline
-from unskew.measure.share import Share
 from unskew.recipe.facets import FACETS
+from unskew.tasks.share import Share
 
 if TYPE_CHECKING:
     from unskew.measure.compare import Example

@@ -5,20 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unskew.diagnose.folded import describe_folded
-from unskew.diagnose.traps import model_traps, visible_model
+from unskew.diagnose.model_checks import model_traps, visible_model
+from unskew.findings import Finding, Origin
 from unskew.formats.etlt import describe_etlt
-from unskew.formats.findings import Finding, Origin
 from unskew.formats.kinds import file_kind
 from unskew.formats.pipeline import Pipeline
-from unskew.heads.answers import Labels
-from unskew.heads.spec import Head
-from unskew.heads.words import describe_head
 from unskew.recipe.compare import differences
+from unskew.recipe.describe import describe, describe_view
 from unskew.recipe.facets import COMMON_SIZES, FACETS, Facets, facets_of, fixed_size
 from unskew.recipe.plan import make_plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Recipe
-from unskew.recipe.words import count, describe, describe_view, listed
+from unskew.tasks.answers import Labels
+from unskew.tasks.head import Head
+from unskew.tasks.words import describe_head
+from unskew.text import count, listed
 
 if TYPE_CHECKING:
     from unskew.pixels.decode import Source

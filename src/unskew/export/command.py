@@ -13,12 +13,12 @@ from unskew.errors import UnskewError, choose, choose_several
 from unskew.export.code.cpp import CPP
 from unskew.export.code.python import PYTHON
 from unskew.export.deepstream import DEEPSTREAM
-from unskew.export.job import Target
-from unskew.export.plain import FOLDABLE, ONNX
-from unskew.export.proof import prove
-from unskew.export.remaining import to_do
+from unskew.export.job import ExportTarget
+from unskew.export.open_issues import to_do
 from unskew.export.result import ExportResult
 from unskew.export.settle import settle
+from unskew.export.to_onnx import FOLDABLE, ONNX
+from unskew.export.verify import prove
 from unskew.files import atomic_folder, refuse_overwriting
 from unskew.recipe.sizes import SizeLike, parse_size
 from unskew.runtime.fit import LabelsLike
@@ -27,7 +27,7 @@ from unskew.sources import RecipeLike
 if TYPE_CHECKING:
     from unskew.data.files import Paths
 
-TARGETS: dict[str, Target] = {"deepstream": DEEPSTREAM, "onnx": ONNX, "python": PYTHON, "cpp": CPP}
+TARGETS: dict[str, ExportTarget] = {"deepstream": DEEPSTREAM, "onnx": ONNX, "python": PYTHON, "cpp": CPP}
 
 _MOST_PIXELS = 4320 * 8192
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Job:
+class ExportJob:
     """`pipeline.recipe` is what the given model takes. With a model, it is bound and its head is named."""
 
     pipeline: Pipeline
@@ -40,8 +40,8 @@ class Written(NamedTuple):
     scaled: bool = False  # whether it leaves a resize to DeepStream's closed scaler
 
 
-class Target(NamedTuple):
-    write: Callable[[Job, Path], Written]  # into an empty folder, which becomes the output only if all goes well
+class ExportTarget(NamedTuple):
+    write: Callable[[ExportJob, Path], Written]  # into an empty folder, which becomes the output only if all goes well
     files: tuple[str, ...]  # so that a clash is refused before any work
     options: tuple[str, ...] = ()  # the fields of `Job`, from `frame_size` on, that it heeds
     needs_model: bool = True

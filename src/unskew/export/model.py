@@ -6,6 +6,8 @@ from pathlib import Path
 
 import onnx
 
+from unskew.backends import open_backend
+from unskew.backends.base import Backend, blamed
 from unskew.errors import UnskewError
 from unskew.formats import recipe_file
 from unskew.formats.files import METADATA_KEY
@@ -17,8 +19,6 @@ from unskew.recipe.facets import COMMON_SIZES, fixed_size
 from unskew.recipe.plan import make_plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Recipe, Step
-from unskew.runtime.backends import open_backend
-from unskew.runtime.backends.base import Backend, blamed
 from unskew.sources import is_name
 
 DROPPED_BY_TENSORRT_11 = ("BatchedNMS_TRT", "BatchedNMSDynamic_TRT", "NMS_TRT", "NMSDynamic_TRT", "BatchTilePlugin_TRT")
@@ -66,4 +66,6 @@ def plugin_notes(model: onnx.ModelProto) -> tuple[str, ...]:
 
 def with_folded(pipeline: Pipeline, recipe: Recipe, steps: tuple[Step, ...]) -> Pipeline:
     """The record of a model that now takes `recipe`, having been put behind `steps`."""
-    return replace(pipeline.doing(recipe), folded=(*steps, *pipeline.folded), training=pipeline.as_trained().recipe)
+    return replace(
+        pipeline.with_recipe(recipe), folded=(*steps, *pipeline.folded), training=pipeline.as_trained().recipe
+    )

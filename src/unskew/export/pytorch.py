@@ -10,11 +10,11 @@ import onnx
 import torch
 from onnx import version_converter
 
+from unskew.backends.base import Backend
+from unskew.backends.pytorch import TorchBackend, by_name, evaluating
 from unskew.errors import require
 from unskew.graph.builder import OPSET
 from unskew.graph.walk import parts
-from unskew.runtime.backends.base import Backend
-from unskew.runtime.backends.pytorch import TorchBackend, by_name, evaluating
 
 _FIRST_TORCH_OPSET = 18
 

@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import cast
 
 from unskew.diagnose.folded import before_folded, normalizes_twice
-from unskew.diagnose.traps import visible_model
+from unskew.diagnose.model_checks import visible_model
 from unskew.errors import UnskewError
-from unskew.export.job import Job
-from unskew.export.pictures import sample_pixels
+from unskew.export.job import ExportJob
+from unskew.export.synthetic_images import sample_pixels
 from unskew.formats import inline
 from unskew.formats.kinds import file_kind
 from unskew.formats.model_file import read_graph
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.inspect import inspect_onnx
-from unskew.heads.spec import Head
 from unskew.recipe.compare import differences
 from unskew.recipe.facets import COMMON_SIZES, facets_of, fixed_size
 from unskew.recipe.sizes import SizeLike
@@ -24,6 +23,7 @@ from unskew.runtime.model import Model
 from unskew.runtime.predictor import Predictor
 from unskew.runtime.survey import survey
 from unskew.sources import RecipeLike, is_code, is_config, is_name, is_present, load, load_carried
+from unskew.tasks.head import Head
 
 _UNPROVEN = "{} was taken as training's recipe, so any fault in it is kept. Give the real one with --recipe."
 
@@ -39,7 +39,7 @@ def settle(
     head: str | None,
     threshold: float | None,
     key: str | None,
-) -> Job:
+) -> ExportJob:
     named = None
     if _is_recipe(model):
         named = load(cast(RecipeLike, model), size=size, stage=None if recipe else stage, network=network)
@@ -47,7 +47,7 @@ def settle(
             if needs_model or recipe is not None:
                 cause = f"names the model {named.model}, which is not there" if named.model else "is not a model"
                 raise UnskewError(f"{cause}. Give the model, and the training recipe with --recipe.", named.name)
-            return Job(overridden(named, labels, head, threshold))
+            return ExportJob(overridden(named, labels, head, threshold))
         model, recipe, stage = named.model, named if recipe is None else recipe, None if recipe is None else stage
 
     if not is_name(model) and is_present(model) and file_kind(path := Path(str(model))) == "engine":
@@ -68,7 +68,7 @@ def settle(
     classes = survey(probe, [sample_pixels(pipeline)]).classes
     pipeline = replace(probe.pipeline, head=replace(plain, name=probe.head_name, classes=plain.classes or classes))
     notes = (_UNPROVEN.format(named.name),) if named and recipe is named and named.role == "deployment" else ()
-    return Job(pipeline, Predictor(backend, pipeline), model, key, notes)
+    return ExportJob(pipeline, Predictor(backend, pipeline), model, key, notes)
 
 
 def _is_recipe(model: object) -> bool:
@@ -98,7 +98,7 @@ def _less_built_in(pipeline: Pipeline, model: object) -> Pipeline:
         return pipeline
     if inside and normalizes_twice(pipeline.recipe, inside):
         recipe = before_folded(pipeline.recipe, (inside,))
-        return replace(pipeline.doing(recipe), folded=(inside,), training=pipeline.recipe)
+        return replace(pipeline.with_recipe(recipe), folded=(inside,), training=pipeline.recipe)
     return replace(pipeline, folded=())
 
 

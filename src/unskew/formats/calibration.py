@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import Finding, Origin
+from unskew.findings import Finding, Origin
 from unskew.formats.kinds import opened
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json

@@ -2,15 +2,15 @@
 
 import re
 
-from unskew.formats.findings import UNSTATED, Origin
+from unskew.findings import UNSTATED, Origin
 from unskew.formats.pipeline import Options, Pipeline, same_origin
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.keyfile import parse_keyfile
 from unskew.formats.syntax.tree import Node
-from unskew.heads.spec import Head
 from unskew.recipe import Crop, Exactly, Fit, Pad, Recipe, Resize, ShortSide, Size
 from unskew.recipe.presets import OPENCV_DECODE, TO_UNIT, to_channels
 from unskew.recipe.steps import Step
+from unskew.tasks.head import Head
 
 _NET = ("net", "network")
 _BOX_LAYERS = ("yolo", "gaussian_yolo", "region", "detection")

@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 
 from unskew.errors import UnskewError, choose, unknown_choice
-from unskew.formats.findings import UNSTATED, Kind, Origin
+from unskew.findings import UNSTATED, Kind, Origin
 from unskew.formats.pipeline import Options, Pipeline
 from unskew.recipe.facets import Facet
 from unskew.recipe.filters import FILTERS, FilterName

@@ -9,7 +9,7 @@ import numpy as np
 
 from unskew.errors import UnskewError
 from unskew.recipe.values import Array
-from unskew.recipe.words import listed
+from unskew.text import listed
 
 MAX_BYTES = 1 << 30
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 import numpy as np
 
 from unskew.errors import UnskewError, unknown_choice
-from unskew.formats.findings import Finding, Kind, Origin
-from unskew.heads.answers import Labels as Labels
-from unskew.heads.spec import Head
+from unskew.findings import Finding, Kind, Origin
 from unskew.recipe.facets import FACETS, Facet, Facets
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Recipe, Step
 from unskew.recipe.values import Array
-from unskew.recipe.words import listed
+from unskew.tasks.answers import Labels as Labels
+from unskew.tasks.head import Head
+from unskew.text import listed
 
 if TYPE_CHECKING:
     from unskew.pixels.batches import Frame
@@ -136,17 +136,17 @@ class Pipeline:
         """With training's whole recipe, where this is an exported model's."""
         return replace(self, recipe=self.training) if self.training else self
 
-    def stating(self, kind: Kind, origin: Origin) -> "Pipeline":
+    def with_origin(self, kind: Kind, origin: Origin) -> "Pipeline":
         return replace(self, origins={**self.origins, kind: (origin,)})
 
-    def guessing(self, facets: tuple[Facet, ...]) -> "Pipeline":
+    def with_guessed(self, facets: tuple[Facet, ...]) -> "Pipeline":
         """With these facets marked as guesses, so that agreeing with them never passes for agreeing with training."""
         caveats = [f"the true {listed(facets)}: only guessed"] if facets else []
         origins = dict(self.origins)
         origins.update(dict.fromkeys(facets, (Origin("guessed"),)))
         return replace(self, origins=origins, caveats=(*self.caveats, *caveats))
 
-    def doing(self, recipe: Recipe) -> "Pipeline":
+    def with_recipe(self, recipe: Recipe) -> "Pipeline":
         """With another recipe, and so without the function that did the old one."""
         return replace(self, recipe=recipe, function=None, residual=None)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from unskew.errors import choose
+from unskew.findings import Origin
 from unskew.formats.files import carried_by
-from unskew.formats.findings import Origin
 from unskew.formats.pipeline import Options, Pipeline, same_origin
 from unskew.graph.inspect import inspect_onnx
 from unskew.recipe.facets import fixed_size

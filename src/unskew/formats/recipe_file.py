@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import UNSTATED
+from unskew.findings import UNSTATED
 from unskew.formats.pipeline import Labels, Pipeline, same_origin
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.formats.syntax.tree import Node
-from unskew.heads.spec import Head
 from unskew.recipe.facets import Facet
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Output, Recipe, Step
+from unskew.tasks.head import Head
 
 VERSION = 1
 
@@ -118,7 +118,7 @@ def read(document: Document) -> Pipeline:
         training=training,
         frame_size=stored.frame_size,
         origins=origins,
-    ).guessing(tuple(facet for facet in stored.guessed or () if facet not in stored.unstated))
+    ).with_guessed(tuple(facet for facet in stored.guessed or () if facet not in stored.unstated))
 
 
 def _explain(error: ValidationError, root: Node) -> UnskewError:

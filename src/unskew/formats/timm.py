@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unskew.errors import UnskewError, nearest
+from unskew.findings import Kind, Origin
 from unskew.formats import hub
-from unskew.formats.findings import Kind, Origin
 from unskew.formats.pipeline import Options, Pipeline, same_origin
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.formats.syntax.tree import Node
 from unskew.formats.syntax.yaml_text import parse_yaml
-from unskew.heads.spec import Head
 from unskew.recipe import Cover, Exactly, Fit, Normalize, Pad, Recipe, ShortSide, Size
 from unskew.recipe.presets import IMAGENET_MEAN, IMAGENET_STD, PILLOW_FILTERS, TO_UNIT, resize_and_crop, to_channels
 from unskew.recipe.sizes import MAX_SIDE, SizeRule
+from unskew.tasks.head import Head
 
 _CROP_MODES = {mode: mode for mode in ("center", "squash", "border")}
 

@@ -4,12 +4,12 @@ from types import ModuleType
 from typing import Any
 
 from unskew.errors import UnskewError, nearest, require, unknown_choice
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.pipeline import Options, Pipeline, same_origin
-from unskew.heads.spec import Head
 from unskew.recipe import Exactly, Normalize, Recipe, ShortSide, Size
 from unskew.recipe.presets import PILLOW_FILTERS, TO_UNIT, before_crop, pillow_resize, resize_and_crop
 from unskew.recipe.steps import Step
+from unskew.tasks.head import Head
 
 _HEADS = {
     "ImageClassification": Head("classification", "classifier"),

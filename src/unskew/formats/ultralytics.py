@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from unskew.errors import UnskewError, unknown_choice
-from unskew.formats.findings import Kind, Origin
+from unskew.findings import Kind, Origin
 from unskew.formats.pipeline import Options, Pipeline, same_origin
 from unskew.formats.syntax.document import MAX_BYTES
-from unskew.heads.spec import Head, HeadName, Task
 from unskew.recipe import Exactly, Fit, Multiple, Pad, Recipe, Resize, ShortSide, Size
 from unskew.recipe.presets import OPENCV_DECODE, PRESETS, TO_UNIT, YOLO_GREY, resize_and_crop, to_channels
 from unskew.recipe.sizes import SizeRule
 from unskew.recipe.steps import Step
+from unskew.tasks.head import Head, HeadName, Task
 
 T = TypeVar("T")
 

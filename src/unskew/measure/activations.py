@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import onnx
 
+from unskew.backends.base import Backend, blamed, refuse_encrypted
 from unskew.data.cluster import spread
 from unskew.data.stream import prefetch
 from unskew.errors import UnskewError
@@ -19,7 +20,6 @@ from unskew.graph.tap import tapped
 from unskew.measure.ranges import Histogram
 from unskew.pixels.preprocessor import cores
 from unskew.recipe.values import Array
-from unskew.runtime.backends.base import Backend, blamed, refuse_encrypted
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,7 +49,7 @@ class GraphBackend(Backend):
             return dict(zip(self._names, self._session.run(None, feeds), strict=True))
 
 
-def watcher(model: onnx.ModelProto, name: str, inner: Iterable[str] = ()) -> GraphBackend:
+def tapped_backend(model: onnx.ModelProto, name: str, inner: Iterable[str] = ()) -> GraphBackend:
     """A back end for `each`, which runs several images side by side."""
     return GraphBackend(model, name, inner, cores() // _WORKERS)
 
@@ -62,7 +62,7 @@ def histograms(
     model: onnx.ModelProto, name: str, tensors: Sequence[str], feeds: Iterable[tuple[str, Tensors]]
 ) -> dict[str, Histogram]:
     """One for each of these tensors that holds float32. `feeds` has each image's name and the model's inputs."""
-    backend = watcher(model, name, tensors)
+    backend = tapped_backend(model, name, tensors)
     total: dict[str, Histogram] = {}
     for part in spread(partial(_gathered, backend, tensors), feeds, backend.batch_limit):
         for tensor, histogram in part.items():

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unskew.errors import UnskewError
-from unskew.heads.answers import Answer, Boxes, Mask, Scores, Text
 from unskew.recipe.values import Array
+from unskew.tasks.answers import Answer, Boxes, Mask, Scores, Text
 
 SAME_PLACE = 0.7  # the IoU from which two boxes are one
 MOVED = 0.1  # the IoU from which they are one that moved
@@ -37,7 +37,7 @@ def change(a: Answer, b: Answer, threshold: float) -> Change:
 
 
 def _box_change(a: Boxes, b: Boxes, threshold: float) -> Change:
-    from unskew.heads.overlap import near_pairs
+    from unskew.tasks.overlap import near_pairs
 
     a, b = (boxes[boxes.scores >= threshold - GRAZE] for boxes in (a, b))
     rows, columns, ious = near_pairs(a.xyxy, b.xyxy, MOVED)

@@ -12,11 +12,11 @@ from unskew.data.cluster import spread
 from unskew.data.samples import Sample
 from unskew.data.stream import chunks, prefetch
 from unskew.errors import UnskewError
-from unskew.heads.answers import Answer, Scores
 from unskew.measure.changes import change
 from unskew.measure.metrics import Metrics
-from unskew.measure.share import Share
 from unskew.runtime.predictor import Input, Picture, Predictor
+from unskew.tasks.answers import Answer, Scores
+from unskew.tasks.share import Share
 
 _EXAMPLES = 6
 

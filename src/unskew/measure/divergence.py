@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from unskew.backends.base import Backend, blamed
 from unskew.formats.model_file import read_model
 from unskew.graph.inspect import describe_onnx
 from unskew.graph.lower import lower_plugins
@@ -16,7 +17,6 @@ from unskew.graph.session import open_session
 from unskew.graph.signature import KEEPS_VALUES
 from unskew.graph.tap import computed_from_inputs, tapped
 from unskew.recipe.values import Array
-from unskew.runtime.backends.base import Backend, blamed
 from unskew.runtime.predictor import NotANumber, Picture, Predictor
 
 _KEPT = 8192  # values of each tensor, for each image

@@ -12,13 +12,13 @@ from unskew.data.files import Paths, find_files
 from unskew.data.samples import Sample, TrueBoxes
 from unskew.data.stream import with_progress
 from unskew.errors import UnskewError, choose
-from unskew.heads.answers import Boxes, Scores
 from unskew.measure.evaluation import Accuracy, Evaluation, Precision, accuracy, precision
 from unskew.measure.metrics import Metrics
 from unskew.measure.precision import MODES
-from unskew.recipe.words import count
 from unskew.runtime.model import Model
 from unskew.runtime.survey import survey
+from unskew.tasks.answers import Boxes, Scores
+from unskew.text import count
 
 THRESHOLD = 0.01  # precision is averaged over all recalls, so it needs the weak boxes too
 TOP_K = 5

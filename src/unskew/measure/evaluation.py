@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from unskew.errors import UnskewError
-from unskew.heads.answers import Labels, label_of
 from unskew.measure.metrics import Metrics
 from unskew.measure.precision import Mode, average_precisions, mean_figures
-from unskew.measure.share import interval
+from unskew.tasks.answers import Labels, label_of
+from unskew.tasks.share import interval
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unskew.data.samples import Sample, TrueBoxes
-from unskew.heads.answers import Answer, Boxes, Scores
 from unskew.measure.precision import Scene, average_precisions, mean_figures
+from unskew.tasks.answers import Answer, Boxes, Scores
 
 
 @dataclass

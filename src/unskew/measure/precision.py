@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from unskew.data.samples import TrueBoxes
-from unskew.heads.answers import Boxes
 from unskew.recipe.values import Array
+from unskew.tasks.answers import Boxes
 
 Mode = Literal["coco", "sample", "integrate"]
 TAO_IOU = 0.5
@@ -100,7 +100,7 @@ def _tao(area: Callable[[Array, Array], float], scenes: Sequence[Scene]) -> dict
 
 def _tao_matches(scene: Scene) -> Iterable[tuple[float, bool]]:
     """Best first, each detection takes the best box that is still free. Taking a difficult one counts for nothing."""
-    from unskew.heads.overlap import iou_matrix
+    from unskew.tasks.overlap import iou_matrix
 
     truth, found = scene
     free = np.ones(len(truth.xyxy), bool)

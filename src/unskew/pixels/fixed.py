@@ -8,8 +8,8 @@ import numpy as np
 
 from unskew.pixels import shuffles, simd
 from unskew.pixels.bands import SplitTaps, resize_band
-from unskew.pixels.levels import LevelMap, Target, write_row
-from unskew.pixels.memory import Picture, Rows, first_vector, row_address, scratch, whole_vectors
+from unskew.pixels.levels import LevelMap, OutputRows, write_row
+from unskew.pixels.memory import Rows, StridedImage, first_vector, row_address, scratch, whole_vectors
 from unskew.pixels.simd import INT, kernel
 from unskew.pixels.vectors import LANES
 from unskew.recipe.tables import Tables, as_fixed
@@ -28,7 +28,7 @@ class FixedResampler:
         self._ring = 1 << (rows.span + LANES - 1).bit_length(), pitch
         self._vectors = (3 + self._ring[0]) * pitch // LANES + self._columns.vectors_of_work()
 
-    def __call__(self, picture: Picture, levels: LevelMap, out: Array) -> None:
+    def __call__(self, picture: StridedImage, levels: LevelMap, out: Array) -> None:
         target = levels.target(out, picture.channels)
         if self._tables.vertical_first:
             picture = _resize_rows(picture.rows, self._tables)
@@ -58,7 +58,7 @@ def _resample(
     ring_shape: tuple[int, int],
     memory: Array,
     band: Array,
-    target: Target,
+    target: OutputRows,
 ) -> None:
     wrap, pitch, bits = ring_shape[0] - 1, ring_shape[1], rows.bits
     height, span = rows.weights.shape
@@ -87,13 +87,13 @@ def _resample(
         write_row(levels, pitch, target, y)
 
 
-def _resize_rows(source: Rows, tables: Tables) -> Picture:
+def _resize_rows(source: Rows, tables: Tables) -> StridedImage:
     """The vertical pass alone, on the bytes that the horizontal one will read."""
     columns = tables.columns
     start, stop = int(columns.first[0]), int(columns.first[-1]) + columns.span
     resized = np.empty((len(tables.rows.first), stop + 4 * LANES, source.step), np.uint8)
     _blend_bytes(source, tables.rows, start * source.step, stop * source.step, resized)
-    return Picture.of(resized)
+    return StridedImage.of(resized)
 
 
 @kernel

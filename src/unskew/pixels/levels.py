@@ -20,7 +20,7 @@ _LEVELS = 256
 _ROUNDS = 2
 
 
-class Target(NamedTuple):
+class OutputRows(NamedTuple):
     """Where rows go, and how levels become values. Strides are in bytes."""
 
     address: int
@@ -39,13 +39,13 @@ class LevelMap(NamedTuple):
     table: Array
     formula: Array
 
-    def target(self, out: Array, bytes_of_channels: tuple[int, ...]) -> Target:
+    def target(self, out: Array, bytes_of_channels: tuple[int, ...]) -> OutputRows:
         """`out` is [row, column, channel], with any strides."""
         planes = [bytes_of_channels[source] for source in self.sources] * 3
         row, pixel, channel = out.strides
         _, width, channels = out.shape
         order = planes[0], planes[1], planes[2]
-        return Target(address_of(out), row, pixel, channel, width, channels, order, self.table, self.formula)
+        return OutputRows(address_of(out), row, pixel, channel, width, channels, order, self.table, self.formula)
 
 
 @lru_cache(maxsize=64)
@@ -95,7 +95,7 @@ def _round(offset: Array, factor: Array) -> Array:
 
 
 @kernel
-def write_row(levels: int, pitch: int, target: Target, y: int) -> None:
+def write_row(levels: int, pitch: int, target: OutputRows, y: int) -> None:
     """`levels` is the address of a row of int32 for each plane, `pitch` elements apart."""
     width, formula = target.width, target.formula
     for channel in range(target.channels):

@@ -37,13 +37,13 @@ def row_address(rows: Rows, row: int) -> int:
     return spare if address == rows.highest else address
 
 
-class Picture(NamedTuple):
+class StridedImage(NamedTuple):
     rows: Rows
     channels: tuple[int, ...]  # the byte of a pixel that holds each channel
     owner: Array  # keeps the memory alive
 
     @classmethod
-    def of(cls, array: Array) -> "Picture":
+    def of(cls, array: Array) -> "StridedImage":
         """A uint8 array of any strides. RGB, BGR, RGBX and repeated grey are read where they lie."""
         height, width, channels = array.shape
         stride, step, gap = array.strides

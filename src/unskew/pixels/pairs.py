@@ -6,8 +6,8 @@ Only the two pixels that an output needs are read, from only the rows that have 
 import numpy as np
 
 from unskew.pixels import shuffles, simd
-from unskew.pixels.levels import LevelMap, Target, write_row
-from unskew.pixels.memory import Picture, Rows, first_vector, row_address, scratch, whole_vectors
+from unskew.pixels.levels import LevelMap, OutputRows, write_row
+from unskew.pixels.memory import Rows, StridedImage, first_vector, row_address, scratch, whole_vectors
 from unskew.pixels.simd import CACHE_LINE, INT, kernel
 from unskew.pixels.vectors import LANES
 from unskew.recipe.sizes import Size
@@ -25,14 +25,14 @@ class PairResampler:
         self._weights = np.zeros((len(self._first), 2), np.int16)
         self._weights[:width, : columns.span] = columns.weights
 
-    def __call__(self, picture: Picture, levels: LevelMap, out: Array) -> None:
+    def __call__(self, picture: StridedImage, levels: LevelMap, out: Array) -> None:
         offsets, memory = self._first * picture.rows.step, scratch(3 * 3 * len(self._first) // LANES)
         _resample(picture.rows, offsets, self._weights, *self._rows, memory, levels.target(out, picture.channels))
 
 
 @kernel
 def _resample(
-    source: Rows, offsets: Array, weights: Array, rows: Array, row_weights: Array, memory: Array, target: Target
+    source: Rows, offsets: Array, weights: Array, rows: Array, row_weights: Array, memory: Array, target: OutputRows
 ) -> None:
     """`memory` takes three planes each of levels, an even row's sums and an odd row's."""
     pitch, levels = offsets.size, first_vector(memory)

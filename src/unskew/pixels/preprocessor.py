@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _SIZES_KEPT = 256
 
 
-class Program(NamedTuple):
+class CompiledPlan(NamedTuple):
     plan: Plan
     shape: tuple[int, int, int]
     dtype: np.dtype[Any]
@@ -40,9 +40,9 @@ class Program(NamedTuple):
         self.stages[-1](picture, decoded, out.transpose(1, 2, 0) if self.plan.layout == "CHW" else out)
 
 
-def _prepare(planner: Callable[[Size], Plan], height: int, width: int) -> Program:
+def _prepare(planner: Callable[[Size], Plan], height: int, width: int) -> CompiledPlan:
     plan = planner(Size(height, width))
-    return Program(plan, plan.shape, np.dtype(plan.dtype), tuple(map(StageRunner, plan.stages)))
+    return CompiledPlan(plan, plan.shape, np.dtype(plan.dtype), tuple(map(StageRunner, plan.stages)))
 
 
 class Preprocessor:
@@ -120,7 +120,7 @@ class Preprocessor:
 
         return Executor(self.recipe, self.plan)
 
-    def open(self, source: Source) -> tuple[Array, Program]:
+    def open(self, source: Source) -> tuple[Array, CompiledPlan]:
         """The pixels, and what makes a tensor of them in memory of the caller's choosing."""
         decoded = decode(source, self.recipe.decode)
         return decoded, self._program(*decoded.shape[:2])

@@ -8,7 +8,7 @@ import numpy as np
 from unskew.pixels.fixed import FixedResampler
 from unskew.pixels.floats import resample_floats
 from unskew.pixels.levels import LevelMap, level_map
-from unskew.pixels.memory import Picture
+from unskew.pixels.memory import StridedImage
 from unskew.pixels.pairs import PairResampler
 from unskew.recipe.plan import Box, Resample, Stage
 from unskew.recipe.sizes import Size
@@ -72,9 +72,9 @@ def _painter(size: Size, resample: Resample | None, values: Values) -> Painter:
     return lambda window, out: finish(resample_floats(window, taps, dtype), out)
 
 
-def _byte_painter(resampler: Callable[[Picture, LevelMap, Array], None], values: Values) -> Painter:
+def _byte_painter(resampler: Callable[[StridedImage, LevelMap, Array], None], values: Values) -> Painter:
     if levels := level_map(values):
-        return lambda window, out: resampler(Picture.of(window), levels, out)
+        return lambda window, out: resampler(StridedImage.of(window), levels, out)
     resize = _byte_painter(resampler, Values(values.start))
 
     def paint(window: Array, out: Array) -> None:

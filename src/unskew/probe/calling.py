@@ -19,9 +19,9 @@ from PIL import Image
 
 from unskew.errors import UnskewError
 from unskew.probe.arguments import patterns
-from unskew.probe.pictures import Probe
 from unskew.probe.runner import Raised
 from unskew.probe.script import Code
+from unskew.probe.synthetic_images import Probe
 from unskew.recipe.filters import Library
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
@@ -76,7 +76,7 @@ def _batched(form: Form) -> Form:
     return Form(f"a batch of one: {form.words}", form.kind, make, form.floats)
 
 
-class Result(NamedTuple):
+class Returned(NamedTuple):
     values: Array  # without its batch axis
     strided: Literal["array", "tensor"] | None = None  # set if its memory is not in the order of its shape
 
@@ -96,7 +96,7 @@ class Call:
         """What it is given besides the image and a buffer."""
         return [one for one in (*self.arguments, *self.keywords.values()) if one not in ("image", "buffer", None)]
 
-    def __call__(self, image: Probe | Array | bytes | Path, watch: Callable[..., None] | None = None) -> Result:
+    def __call__(self, image: Probe | Array | bytes | Path, watch: Callable[..., None] | None = None) -> Returned:
         """A function that reads files takes bytes or a path, and any other takes pixels. Both take a probe."""
         if isinstance(image, Probe):
             image = image.file if self.form.is_file else image.pixels
@@ -211,7 +211,7 @@ def _attempt(call: Call, probe: Probe) -> tuple[Call, Array]:
     return call, call(probe).values
 
 
-def _tensors(returned: Any, depth: int = 3) -> Iterator[Result]:
+def _tensors(returned: Any, depth: int = 3) -> Iterator[Returned]:
     """All that could be an image's tensor, in arrays, tensors, tuples and mappings."""
     if isinstance(returned, list) and _holds_numbers(returned):  # as sent to a server in JSON
         with suppress(ValueError):  # ragged
@@ -233,7 +233,7 @@ def _tensors(returned: Any, depth: int = 3) -> Iterator[Result]:
     shaped = values.ndim in (1, 2) or (values.ndim == 3 and 3 in (values.shape[0], values.shape[2]))
     if shaped and values.size >= _LEAST_VALUES and values.dtype.kind in "fiu":
         strided = values.ndim == 3 and not values.flags.c_contiguous
-        yield Result(values.copy(), ("tensor" if is_torch else "array") if strided else None)
+        yield Returned(values.copy(), ("tensor" if is_torch else "array") if strided else None)
 
 
 def _holds_numbers(nested: Any) -> bool:

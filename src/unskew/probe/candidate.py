@@ -8,7 +8,7 @@ import numpy as np
 
 from unskew.errors import UnskewError
 from unskew.pixels.preprocessor import Preprocessor
-from unskew.probe.grammar import Moves, Sighting
+from unskew.probe.geometry_candidates import Moves, Sighting
 from unskew.probe.locate import Axes
 from unskew.recipe.filters import FILTERS, FilterName, installed_pass_order
 from unskew.recipe.plan import Plan, make_plan
@@ -20,7 +20,7 @@ ROUNDING = 1.05  # levels: what one rounding to 8 bits, done another way, can ch
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class ImageAndTensor:
     image: Array
     levels: Array  # the tensor as [row, column, RGB or grey], with its normalisation undone
     axes: Axes | None = None
@@ -35,7 +35,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Hypothesis:
     moves: Moves
     casts: tuple[Dtype, ...] = ()  # before the moves and, if there are two, after them
     grey: Colour | None = None
@@ -65,7 +65,7 @@ class Candidate:
             steps.insert(0 if self.grey_first else len(steps), self.grey)
         return tuple(steps)
 
-    def filtered(self, name: FilterName, only: int | None = None) -> "Candidate":
+    def filtered(self, name: FilterName, only: int | None = None) -> "Hypothesis":
         """With this filter in every resize, or in `only` one."""
         passes = installed_pass_order() if FILTERS[name].library == "pillow" else "horizontal_first"
         moves = list(self.moves)
@@ -77,21 +77,21 @@ class Candidate:
     def render(self, image: Array) -> Array:
         return Preprocessor(Recipe(self.steps(), output=Output("HWC")))(image)
 
-    def difference(self, pair: Pair) -> Array | None:
+    def difference(self, pair: ImageAndTensor) -> Array | None:
         """None if the sizes differ."""
         if (plan := plan_of(self.moves, pair.source)) is None or plan.size != pair.levels.shape[:2]:
             return None
         return np.asarray(self.render(pair.image) - pair.levels)
 
-    def worst(self, pair: Pair) -> float:
+    def worst(self, pair: ImageAndTensor) -> float:
         difference = self.difference(pair)
         worst = math.inf if difference is None else float(np.abs(difference).max())
         return math.inf if math.isnan(worst) else worst
 
-    def reproduces(self, pair: Pair, slack: float = 0.0) -> bool:
+    def reproduces(self, pair: ImageAndTensor, slack: float = 0.0) -> bool:
         return self.worst(pair) <= self.bound + slack
 
-    def error(self, pair: Pair) -> float:
+    def error(self, pair: ImageAndTensor) -> float:
         """The mean miss in brightness, which video's halved colour resolution leaves alone."""
         if (difference := self.difference(pair)) is None:
             return math.inf

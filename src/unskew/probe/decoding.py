@@ -10,8 +10,8 @@ from PIL import Image
 
 from unskew.pixels.decode import decode
 from unskew.probe.observe import Observer
-from unskew.probe.pictures import Probe, encoded, texture, transparent, upside_down
 from unskew.probe.runner import Raised
+from unskew.probe.synthetic_images import Probe, encoded, texture, transparent, upside_down
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode
 from unskew.recipe.values import Array

@@ -9,24 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import UNSTATED, Origin
+from unskew.findings import UNSTATED, Origin
 from unskew.formats.pipeline import Pipeline, Residual, same_origin
 from unskew.pixels.decode import decode, image_size
 from unskew.pixels.preprocessor import Preprocessor
-from unskew.probe.candidate import Candidate, Pair, gap, plan_of
-from unskew.probe.dump_file import Reading, read_tensors
+from unskew.probe.candidate import Hypothesis, ImageAndTensor, gap, plan_of
+from unskew.probe.common_bugs import advise, bugs_in, unexplained
+from unskew.probe.dump_file import DumpLayout, read_tensors
 from unskew.probe.explain import RESAMPLED, explain
 from unskew.probe.fit import NEAR, fit
 from unskew.probe.layout import Arrangement, dtype_of
 from unskew.probe.locate import Axes, align
-from unskew.probe.slips import advise, slips_in, unexplained
-from unskew.probe.tone import Tone, fit_tone
+from unskew.probe.normalization_fit import NormalizationFit, fit_tone
 from unskew.recipe.facets import Facet, Facets, facets_of
 from unskew.recipe.filters import FILTERS
 from unskew.recipe.plan import make_plan
 from unskew.recipe.steps import Decode, Order, Output, Recipe, channel_count
 from unskew.recipe.values import Array
-from unskew.recipe.words import count, listed
+from unskew.text import count, listed
 
 _MOST_IMAGES = 8
 _MOST_READINGS = 4
@@ -50,7 +50,7 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
     """The images are in the order of the tensors. Where they cannot tell two things apart, `train`'s is taken."""
     (arrangement, tensors), shots = _matched(path, images, train)
     wanted = facets_of(train.bind(arrangement.size))
-    expected = Candidate(wanted.moves)
+    expected = Hypothesis(wanted.moves)
     tone, slack, pairs, candidate = _fitted(shots, wanted, expected)
     steps = tone.steps(_EXACT)
     decodings = [one for one in shots[0].decodings if all(one in shot.decodings for shot in shots)]
@@ -64,7 +64,7 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
     if len({one.exif for one in decodings}) > 1 and len({one.alpha for one in decodings}) > 1:
         unstated.add("decode")
     findings = (*unexplained(problems, where, "Dump the images of `unskew show RECIPE --probe-images DIR`."),)
-    findings += tuple(one for one in slips_in(facets_of(recipe), where) if one.standing)
+    findings += tuple(one for one in bugs_in(facets_of(recipe), where) if one.standing)
     residual = None
     if problems:
         real = np.array(tensors[0]).reshape(arrangement.shape)
@@ -82,7 +82,7 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
     )
 
 
-def _matched(path: Path, images: Sequence[Path], train: Recipe) -> tuple[Reading, list[_Shot]]:
+def _matched(path: Path, images: Sequence[Path], train: Recipe) -> tuple[DumpLayout, list[_Shot]]:
     """The way of reading the file in which its first tensor shows the first image."""
     for reading in read_tensors(path, _expected(train, images[0]), len(images))[:_MOST_READINGS]:
         shots: list[_Shot] = []
@@ -127,7 +127,9 @@ def _found(image: Path, picture: Array, usual: Decode) -> _Shot | None:
     return shots[int(np.argmin(misses))] if np.isfinite(misses).any() else None
 
 
-def _fitted(shots: Sequence[_Shot], wanted: Facets, expected: Candidate) -> tuple[Tone, float, list[Pair], Candidate]:
+def _fitted(
+    shots: Sequence[_Shot], wanted: Facets, expected: Hypothesis
+) -> tuple[NormalizationFit, float, list[ImageAndTensor], Hypothesis]:
     """The tone, how many levels it may be off, and the pairs and the candidate under it.
 
     A rough tone is enough to find the moves, and those give the exact pixels to which a fine one is fitted.
@@ -140,17 +142,19 @@ def _fitted(shots: Sequence[_Shot], wanted: Facets, expected: Candidate) -> tupl
     library = FILTERS[wanted.resizes[-1].filter].library if wanted.resizes else None
     slack = 2.0
     for _ in range(2):
-        pairs = [Pair(one.image, tone.levels(one.picture), one.axes) for one in shots]
+        pairs = [ImageAndTensor(one.image, tone.levels(one.picture), one.axes) for one in shots]
         candidate = fit(pairs, library, expected)
         tone, slack = _refined(tone, candidate, shots, wanted) or (tone, slack)
-    return tone, slack, [Pair(one.image, tone.levels(one.picture), one.axes) for one in shots], candidate
+    return tone, slack, [ImageAndTensor(one.image, tone.levels(one.picture), one.axes) for one in shots], candidate
 
 
-def _refined(tone: Tone, candidate: Candidate, shots: Sequence[_Shot], wanted: Facets) -> tuple[Tone, float] | None:
+def _refined(
+    tone: NormalizationFit, candidate: Hypothesis, shots: Sequence[_Shot], wanted: Facets
+) -> tuple[NormalizationFit, float] | None:
     """Fitted to the means of blocks, which a slightly wrong filter and halved colour resolution leave alone."""
     colours, values = [], []
     for shot in shots:
-        plan = plan_of(candidate.moves, Pair(shot.image, shot.picture).source)
+        plan = plan_of(candidate.moves, ImageAndTensor(shot.image, shot.picture).source)
         if plan is None or plan.size != shot.picture.shape[:2]:
             return None
         inside = tuple(slice(round(axis.start) + 2, round(axis.stop) - 2) for axis in plan.axes)
@@ -173,7 +177,7 @@ def _blocks(picture: Array) -> Array:
     return np.asarray(blocks.mean(axis=(1, 3), dtype=np.float64).reshape(rows * columns, -1))
 
 
-def _on_lattice(tone: Tone, picture: Array) -> Tone | None:
+def _on_lattice(tone: NormalizationFit, picture: Array) -> NormalizationFit | None:
     """Values that were 8-bit pixels are whole steps apart, which gives the gain exactly under any noise."""
     if np.array_equal(picture, picture.astype(np.float16)) and not np.array_equal(picture, np.rint(picture)):
         return None  # 16-bit floats have steps of their own
@@ -188,7 +192,7 @@ def _on_lattice(tone: Tone, picture: Array) -> Tone | None:
 
 
 def _judged(
-    candidate: Candidate, pairs: Sequence[Pair], expected: Candidate, slack: float
+    candidate: Hypothesis, pairs: Sequence[ImageAndTensor], expected: Hypothesis, slack: float
 ) -> tuple[list[str], list[tuple[Facet, str]], set[Facet]]:
     """Caveats, problems, and the facets that they leave unstated."""
     if all(candidate.reproduces(pair, min(slack, 0.5)) for pair in pairs):
@@ -208,7 +212,7 @@ def _judged(
     return [], list(filter(None, [found.problem])), set(found.unstated)
 
 
-def _unseen(candidate: Candidate, pairs: Sequence[Pair], decoding: bool, tensors: int) -> list[str]:
+def _unseen(candidate: Hypothesis, pairs: Sequence[ImageAndTensor], decoding: bool, tensors: int) -> list[str]:
     """What these images cannot show."""
     stages = [stage for pair in pairs if (plan := plan_of(candidate.moves, pair.source)) for stage in plan.stages]
     sizes = list(dict.fromkeys(pair.source for pair in pairs))

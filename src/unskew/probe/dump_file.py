@@ -15,14 +15,14 @@ from unskew.recipe.values import Array
 _RAW_TYPES = ("float32", "float16", "uint8", "float64")
 
 
-class Reading(NamedTuple):
+class DumpLayout(NamedTuple):
     """The tensors in order, each flat, without the empty ones that fill a batch."""
 
     arrangement: Arrangement
     tensors: list[Array]
 
 
-def read_tensors(path: Path, expected: Arrangement | None, images: int) -> list[Reading]:
+def read_tensors(path: Path, expected: Arrangement | None, images: int) -> list[DumpLayout]:
     """The ways to read the file, likeliest first. `expected` is the shape of training's tensor."""
     options = _from_npy(path, expected) if file_kind(path) == "npy" else _from_raw(path, expected, images)
     if not options:
@@ -39,7 +39,7 @@ def read_tensors(path: Path, expected: Arrangement | None, images: int) -> list[
             arrangement = smoothest(tensors[0], candidates, expected)
             usual = 1e-4 < np.abs(tensors[0][::7].astype(np.float64)).max() < 7e4
             rank = not usual, candidates[0] != expected, roughness(arrangement.picture(tensors[0]), relative=True)
-            ranked.append((rank, Reading(arrangement, tensors)))
+            ranked.append((rank, DumpLayout(arrangement, tensors)))
     return [reading for _, reading in sorted(ranked, key=lambda one: one[0])]
 
 

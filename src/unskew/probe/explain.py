@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unskew.probe.candidate import Candidate, Pair, gap, plan_of
+from unskew.probe.candidate import Hypothesis, ImageAndTensor, gap, plan_of
 from unskew.probe.fit import NEAR, fit, key_pair, resized_twice
-from unskew.probe.pictures import SMALL
+from unskew.probe.synthetic_images import SMALL
 from unskew.recipe.facets import Facet
 from unskew.recipe.filters import FilterName, Library
-from unskew.recipe.words import count, listed
+from unskew.text import count, listed
 
 RESAMPLED: tuple[Facet, ...] = ("geometry", "filter", "padding")
 
@@ -20,29 +20,29 @@ _EDGE = 12  # pixels into which a filter can carry the padding
 
 @dataclass(frozen=True)
 class Explanation:
-    candidate: Candidate
+    candidate: Hypothesis
     confirmation: str = ""
     # If it is not the whole story: the facet at fault, the problem in words, and a pair that shows it.
     problem: tuple[Facet, str] | None = None
     unstated: tuple[Facet, ...] = ()
-    shown_by: Pair | None = None
+    shown_by: ImageAndTensor | None = None
     inexact: str = ""  # if it is the whole story but for rounding: how that differs
 
 
 def explain(
-    candidate: Candidate,
-    pairs: Sequence[Pair],
-    fresh: Sequence[Pair],
+    candidate: Hypothesis,
+    pairs: Sequence[ImageAndTensor],
+    fresh: Sequence[ImageAndTensor],
     slack: float,
     library: Library | None = None,
 ) -> Explanation:
     """`pairs` were fitted and `fresh` were not. `slack` is how well the values are known, in levels."""
     everything, key = [*pairs, *fresh], key_pair(pairs)
 
-    def missed(one: Candidate) -> list[Pair]:
+    def missed(one: Hypothesis) -> list[ImageAndTensor]:
         return [pair for pair in everything if not one.reproduces(pair, slack)]
 
-    def partly(facet: Facet, words: str, shown_by: Pair, *unstated: Facet) -> Explanation:
+    def partly(facet: Facet, words: str, shown_by: ImageAndTensor, *unstated: Facet) -> Explanation:
         """A filter that reproduces one shrunken image exactly is known, whatever else is not."""
         known = _filter_of(key, slack, library) if "filter" in unstated else None
         words += small if facet != "geometry" else ""
@@ -77,7 +77,11 @@ def explain(
 
 
 def unrounded(
-    rough: Explanation, pairs: Sequence[Pair], even: Sequence[Pair], slack: float, library: Library | None
+    rough: Explanation,
+    pairs: Sequence[ImageAndTensor],
+    even: Sequence[ImageAndTensor],
+    slack: float,
+    library: Library | None,
 ) -> Explanation | None:
     """For code that keeps fractions of a pixel, which a recipe rounds away.
 
@@ -102,29 +106,29 @@ def unrounded(
     return Explanation(candidate, shown_by=rough.shown_by, inexact=words)
 
 
-def _filter_of(pair: Pair, slack: float, library: Library | None) -> FilterName | None:
+def _filter_of(pair: ImageAndTensor, slack: float, library: Library | None) -> FilterName | None:
     if not pair.axes or min(axis.scale for axis in pair.axes) >= 0.8:
         return None
     alone = fit([pair], library)
     return alone.resizes[-1].filter if alone.resizes and alone.reproduces(pair, slack) else None
 
 
-def _enlarged(candidate: Candidate, pair: Pair) -> bool:
+def _enlarged(candidate: Hypothesis, pair: ImageAndTensor) -> bool:
     plan = plan_of(candidate.moves, pair.source)
     return bool(plan and min(axis.scale for axis in plan.axes) > 1)
 
 
-def _confirmed(candidate: Candidate, pairs: Sequence[Pair]) -> Explanation:
+def _confirmed(candidate: Hypothesis, pairs: Sequence[ImageAndTensor]) -> Explanation:
     worst = max(map(candidate.worst, pairs))
     how = "with no residual" if worst < 0.01 else f"to within {worst:.2g} levels of 255"
     return Explanation(candidate, f"the whole recipe reproduces {count(len(pairs), 'more image')} {how}")
 
 
-def _sizes(pairs: Sequence[Pair]) -> str:
+def _sizes(pairs: Sequence[ImageAndTensor]) -> str:
     return listed(dict.fromkeys(pair.source for pair in pairs), most=3)
 
 
-def _only_in_padding(candidate: Candidate, pair: Pair, slack: float) -> bool:
+def _only_in_padding(candidate: Hypothesis, pair: ImageAndTensor, slack: float) -> bool:
     plan, difference = plan_of(candidate.moves, pair.source), candidate.difference(pair)
     if plan is None or difference is None or not any(stage.fill for stage in plan.stages):
         return False
@@ -132,7 +136,7 @@ def _only_in_padding(candidate: Candidate, pair: Pair, slack: float) -> bool:
     return bool(inside.size and np.abs(inside).max() <= candidate.bound + slack)
 
 
-def _flat_padding(candidate: Candidate, pair: Pair) -> bool:
+def _flat_padding(candidate: Hypothesis, pair: ImageAndTensor) -> bool:
     plan, difference = plan_of(candidate.moves, pair.source), candidate.difference(pair)
     if plan is None or difference is None:
         return True

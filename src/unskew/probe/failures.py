@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import Finding, Origin
-from unskew.recipe.words import count, listed
+from unskew.findings import Finding, Origin
+from unskew.text import count, listed
 
 _KINDS = {"L": "grey", "1": "black and white", "P": "palette", "RGBA": "transparent", "LA": "grey", "I;16": "16-bit"}
 _CONVERT = 'Load with Image.open(path).convert("RGB"), or cv2.imread(path) with no flag.'

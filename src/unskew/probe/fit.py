@@ -8,8 +8,8 @@ from typing import Literal, TypeVar, get_args
 
 import numpy as np
 
-from unskew.probe.candidate import ROUNDING, Candidate, Pair, gap, plan_of
-from unskew.probe.grammar import Moves, Sighting, detours, outlines, variants
+from unskew.probe.candidate import ROUNDING, Hypothesis, ImageAndTensor, gap, plan_of
+from unskew.probe.geometry_candidates import Moves, Sighting, detours, outlines, variants
 from unskew.recipe.filters import FILTERS, FilterName, Library, PassOrder
 from unskew.recipe.sizes import Exactly, Size
 from unskew.recipe.steps import Colour, Dtype, Pad, Resize
@@ -27,12 +27,12 @@ _OPEN_FILTERS = [name for name, row in FILTERS.items() if not row.closed]
 
 
 def fit(
-    pairs: Sequence[Pair],
+    pairs: Sequence[ImageAndTensor],
     library: Library | None = None,
-    expected: Candidate | None = None,
-    ask: Callable[[Size], Pair | None] | None = None,
-    judges: Sequence[Pair] = (),
-) -> Candidate:
+    expected: Hypothesis | None = None,
+    ask: Callable[[Size], ImageAndTensor | None] | None = None,
+    judges: Sequence[ImageAndTensor] = (),
+) -> Hypothesis:
     """The nearest candidate, however far that is. What is `expected` wins a tie, and then `library`.
 
     `ask` supplies a pair of a given size, to decide between geometries that agree on the pairs so far.
@@ -42,12 +42,12 @@ def fit(
     grey = Colour("GRAY") if pairs[0].levels.shape[2] == 1 else None
     shapes = _matching(located, expected) if located else []
     if not shapes:
-        return Candidate((Resize(Exactly(size), "pillow_bilinear"),), grey=grey)
+        return Hypothesis((Resize(Exactly(size), "pillow_bilinear"),), grey=grey)
     fill, seen = _fill(located), _sightings(located)
     rounded = dict.fromkeys(one for shape in shapes for one in variants(_filled(shape, fill)))
     key = key_pair(judges or pairs)
     fractional = np.abs(key.levels[::7, ::7] - np.rint(key.levels[::7, ::7])).mean() > 0.1
-    candidates = [Candidate(moves, _CASTS[bool(fractional)], grey) for moves in rounded]
+    candidates = [Hypothesis(moves, _CASTS[bool(fractional)], grey) for moves in rounded]
 
     names = sorted(_OPEN_FILTERS, key=lambda name: FILTERS[name].library != library)
     first = [one.filter for one in expected.resizes] if expected else []
@@ -63,10 +63,10 @@ def fit(
     return _polished(best, judges or pairs, key, names)
 
 
-def key_pair(pairs: Sequence[Pair]) -> Pair:
+def key_pair(pairs: Sequence[ImageAndTensor]) -> ImageAndTensor:
     """The one that tells filters apart best: shrunk by an uneven factor."""
 
-    def awkwardness(pair: Pair) -> float:
+    def awkwardness(pair: ImageAndTensor) -> float:
         if pair.axes is None:
             return math.inf
         scales = np.array([axis.scale for axis in pair.axes])
@@ -76,7 +76,7 @@ def key_pair(pairs: Sequence[Pair]) -> Pair:
     return min(pairs, key=awkwardness)
 
 
-def resized_twice(candidate: Candidate, pairs: Sequence[Pair], library: Library | None) -> Candidate:
+def resized_twice(candidate: Hypothesis, pairs: Sequence[ImageAndTensor], library: Library | None) -> Hypothesis:
     """The best that two resizes do with this geometry. Only usual sizes are tried in between."""
     key, library = key_pair(pairs), library or FILTERS[candidate.resizes[0].filter].library
     kin = [name for name in _OPEN_FILTERS if FILTERS[name].library == library]
@@ -84,7 +84,7 @@ def resized_twice(candidate: Candidate, pairs: Sequence[Pair], library: Library 
     # With one resize too few, the fit may have gone for a roundabout outline.
     located = [pair for pair in pairs if pair.axes]
     simplest = _filled(_matching(located, None)[0], _fill(located))
-    routes = [Candidate(moves, grey=candidate.grey) for moves in detours(simplest)]
+    routes = [Hypothesis(moves, grey=candidate.grey) for moves in detours(simplest)]
     tried = [route.filtered(name) for route in routes for name in usual]
     improved = [candidate]
     for route in sorted(tried, key=lambda one: one.error(key))[:3]:
@@ -99,11 +99,11 @@ def resized_twice(candidate: Candidate, pairs: Sequence[Pair], library: Library 
     return candidates[0]
 
 
-def _sightings(pairs: Iterable[Pair]) -> list[Sighting]:
+def _sightings(pairs: Iterable[ImageAndTensor]) -> list[Sighting]:
     return [sighting for pair in pairs if (sighting := pair.sighting)]
 
 
-def _matching(pairs: Sequence[Pair], expected: Candidate | None) -> list[Moves]:
+def _matching(pairs: Sequence[ImageAndTensor], expected: Hypothesis | None) -> list[Moves]:
     """The outlines that fit the first pair and the most others, with no move that never does anything."""
     seen = _sightings(pairs)
     shapes = [*([expected.moves] if expected else []), *outlines(seen)]
@@ -123,7 +123,7 @@ def _matching(pairs: Sequence[Pair], expected: Candidate | None) -> list[Moves]:
     return [*first, *sorted(rest, key=varies)]
 
 
-def _fill(pairs: Sequence[Pair]) -> tuple[float, ...] | Literal["mean"] | None:
+def _fill(pairs: Sequence[ImageAndTensor]) -> tuple[float, ...] | Literal["mean"] | None:
     """The colour at the outer edge of the widest margin."""
     edges = [
         (margin, pair, np.take(pair.levels, end, index))
@@ -146,21 +146,21 @@ def _filled(moves: Moves, fill: tuple[float, ...] | Literal["mean"] | None) -> M
     return tuple(replace(move, fill=fill) if fill and isinstance(move, Pad) else move for move in moves)
 
 
-def _like(model: Candidate, moves: Moves) -> Candidate:
+def _like(model: Hypothesis, moves: Moves) -> Hypothesis:
     other = replace(model, moves=moves)
     return other.filtered(model.resizes[0].filter) if model.resizes else other
 
 
-def _by_plan(candidates: Iterable[Candidate], source: Size) -> list[list[Candidate]]:
-    groups: dict[object, list[Candidate]] = {}
+def _by_plan(candidates: Iterable[Hypothesis], source: Size) -> list[list[Hypothesis]]:
+    groups: dict[object, list[Hypothesis]] = {}
     for one in candidates:
         groups.setdefault(plan_of(one.moves, source), []).append(one)
     return list(groups.values())
 
 
 def _with_best_filter(
-    candidates: Sequence[Candidate], pair: Pair, names: Sequence[FilterName], library: Library | None
-) -> Candidate:
+    candidates: Sequence[Hypothesis], pair: ImageAndTensor, names: Sequence[FilterName], library: Library | None
+) -> Hypothesis:
     """A wrong filter can favour a wrong rounding, so both are searched together."""
     seen = _sightings([pair])[0]
     plans = [group[0] for group in _by_plan(candidates, pair.source)]
@@ -180,12 +180,12 @@ def _ties(errors: Sequence[float], options: Sequence[T]) -> list[T]:
     return [option for error, option in zip(errors, options, strict=True) if not error > limit]
 
 
-def _best(candidates: Iterable[Candidate], pairs: Sequence[Pair]) -> Candidate:
+def _best(candidates: Iterable[Hypothesis], pairs: Sequence[ImageAndTensor]) -> Hypothesis:
     options = list(dict.fromkeys(candidates))
     return _ties([sum(min(one.error(pair), 255) for pair in pairs) for one in options], options)[0]
 
 
-def _survivors(candidates: list[Candidate], pair: Pair) -> list[Candidate]:
+def _survivors(candidates: list[Hypothesis], pair: ImageAndTensor) -> list[Hypothesis]:
     groups = _by_plan(candidates, pair.source)
     if len(groups) == 1:
         return candidates
@@ -203,7 +203,7 @@ def _trial_sizes() -> list[Size]:
     return [Size(*size) for size in sides.tolist()]
 
 
-def _telling_size(candidates: Sequence[Candidate]) -> Size | None:
+def _telling_size(candidates: Sequence[Hypothesis]) -> Size | None:
     """A size on which the candidates disagree. Their first rules, which are quick to try, point to likely ones."""
     rules = {one.moves[0].to for one in candidates if one.moves}
     for at, size in enumerate(_trial_sizes() if len(candidates) > 1 else ()):
@@ -212,7 +212,9 @@ def _telling_size(candidates: Sequence[Candidate]) -> Size | None:
     return None
 
 
-def _polished(best: Candidate, pairs: Sequence[Pair], key: Pair, names: Sequence[FilterName]) -> Candidate:
+def _polished(
+    best: Hypothesis, pairs: Sequence[ImageAndTensor], key: ImageAndTensor, names: Sequence[FilterName]
+) -> Hypothesis:
     """Try each small choice in turn, unless the candidate is exact already."""
     errors = [min(best.error(pair), 255) for pair in pairs]
     judges = list(dict.fromkeys([key, pairs[int(np.argmax(errors))]]))
@@ -221,17 +223,17 @@ def _polished(best: Candidate, pairs: Sequence[Pair], key: Pair, names: Sequence
     return best
 
 
-def _choices(names: Sequence[FilterName]) -> Iterator[Callable[[Candidate], list[Candidate]]]:
-    def greys(one: Candidate) -> list[Candidate]:
+def _choices(names: Sequence[FilterName]) -> Iterator[Callable[[Hypothesis], list[Hypothesis]]]:
+    def greys(one: Hypothesis) -> list[Hypothesis]:
         forms = (Colour("GRAY", "pillow"), Colour("GRAY", "opencv")) if one.grey else ()
         return [replace(one, grey=grey, grey_first=first) for grey in forms for first in (True, False)]
 
-    def filters(one: Candidate) -> list[Candidate]:
+    def filters(one: Hypothesis) -> list[Hypothesis]:
         kernels = {FILTERS[resize.filter].kernel.removeprefix("sharp_") for resize in one.resizes}
         alike = [name for name in names if FILTERS[name].kernel.removeprefix("sharp_") in kernels]
         return [replace(one.filtered(name), casts=casts) for name in alike for casts in _CASTS]
 
-    def passes(one: Candidate) -> list[Candidate]:
+    def passes(one: Hypothesis) -> list[Hypothesis]:
         return [
             replace(one, moves=tuple(replace(m, passes=order) if isinstance(m, Resize) else m for m in one.moves))
             for order in get_args(PassOrder)

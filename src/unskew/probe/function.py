@@ -11,27 +11,27 @@ import numpy as np
 from PIL import Image
 
 from unskew.errors import UnskewError, choose
-from unskew.formats.findings import UNSTATED, Finding, Origin
+from unskew.findings import UNSTATED, Finding, Origin
 from unskew.formats.pipeline import Options, Pipeline, Residual, same_origin
 from unskew.pixels.decode import Source, decode, image_size, source_name
 from unskew.pixels.preprocessor import Preprocessor
 from unskew.probe import script
 from unskew.probe.calling import Call, find_call
-from unskew.probe.candidate import Pair
+from unskew.probe.candidate import ImageAndTensor
+from unskew.probe.common_bugs import advise, bug, bugs_in, inexact, unexplained
 from unskew.probe.decoding import measure_decoding
 from unskew.probe.explain import RESAMPLED, Explanation, explain, unrounded
 from unskew.probe.failures import FunctionFailed
 from unskew.probe.fit import fit
 from unskew.probe.observe import Observer
-from unskew.probe.pictures import LARGE, SHAPES, USUAL, Probe, texture
 from unskew.probe.runner import Raised
 from unskew.probe.script import Code
-from unskew.probe.slips import advise, inexact, slip, slips_in, unexplained
+from unskew.probe.synthetic_images import LARGE, SHAPES, USUAL, Probe, texture
 from unskew.recipe.facets import Facet, facets_of
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Recipe
 from unskew.recipe.values import Array
-from unskew.recipe.words import listed
+from unskew.text import listed
 
 # If the first fresh images prove the fit wrong it learns from them, and the second ones are the test.
 _FRESH = ((LARGE, Size(427, 640), Size(533, 519)), (Size(1013, 1351), Size(375, 500), Size(703, 419)))
@@ -105,7 +105,7 @@ def _first_call(code: Code, order: str, size: Size | None) -> tuple[Call, Size]:
 
 
 def _explained(observer: Observer) -> Explanation:
-    def pairs_of(sizes: Iterable[Size], locate: bool) -> list[Pair]:
+    def pairs_of(sizes: Iterable[Size], locate: bool) -> list[ImageAndTensor]:
         return [pair for size in sizes if size != observer.size and (pair := observer.try_pair(size, locate))]
 
     height, width = observer.arrangement.size
@@ -158,7 +158,7 @@ def _steady(observer: Observer, found: Explanation) -> Pipeline:
 
     findings = [*observer.findings, *unexplained(problems, where, _SETTLE)]
     findings += [inexact(found.inexact, where)] if found.inexact else []
-    findings += [one for one in slips_in(facets_of(recipe), where) if one.kind not in unstated]
+    findings += [one for one in bugs_in(facets_of(recipe), where) if one.kind not in unstated]
     pipeline = _pipeline(observer, recipe, findings, unstated)
     if found.confirmation and not problems and not unstated:
         confirmed = (where, Origin("measured", found.confirmation))
@@ -178,7 +178,7 @@ def _residual(image: Array, tensor: Array, recipe: Recipe) -> Residual | None:
 
 def _random(observer: Observer) -> Pipeline:
     """Flat colours come through random crops and flips unchanged, so a tone that was measured still holds."""
-    finding, unstated = slip("random", observer.where), {*RESAMPLED, *observer.spoilt}
+    finding, unstated = bug("random", observer.where), {*RESAMPLED, *observer.spoilt}
     if observer.problems:
         finding, unstated = replace(finding, kind="normalization"), unstated | {"channels", "normalization"}
     findings = [finding, *(one for one in observer.findings if one.kind != "geometry")]

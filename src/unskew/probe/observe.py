@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import Finding, Origin
+from unskew.findings import Finding, Origin
 from unskew.probe.calling import Call
-from unskew.probe.candidate import ROUNDING, Candidate, Pair
+from unskew.probe.candidate import ROUNDING, Hypothesis, ImageAndTensor
+from unskew.probe.common_bugs import bug, strided
 from unskew.probe.layout import LAYOUTS, Arrangement, dtype_of, flat_readings, readings, smoothest
 from unskew.probe.locate import Axes, align, from_coordinates
-from unskew.probe.pictures import LARGE, RAMP_LEVELS, Probe, clouds, flat, ramp, texture
+from unskew.probe.normalization_fit import NormalizationFit, fit_tone
 from unskew.probe.runner import Raised
-from unskew.probe.slips import slip, strided
-from unskew.probe.tone import Tone, fit_tone
+from unskew.probe.synthetic_images import LARGE, RAMP_LEVELS, Probe, clouds, flat, ramp, texture
 from unskew.recipe.facets import Facet
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Layout, Output, Recipe
@@ -46,7 +46,7 @@ class Observer:
         self.is_linear = linear is not None  # whether values follow levels in one straight line for every image
         self.tone = linear or self._rough_tone()
         self._value_steps = self.tone.steps(self.slack if linear else 0.5)
-        self.tone = self.tone.doing(self._value_steps)
+        self.tone = self.tone.with_recipe(self._value_steps)
         if linear:
             self._straighten()
 
@@ -55,7 +55,7 @@ class Observer:
         """Whether the picture cannot be found in the tensor at all."""
         return not self.is_linear and "channels" in self.spoilt
 
-    def recipe(self, candidate: Candidate, how: Decode) -> Recipe:
+    def recipe(self, candidate: Hypothesis, how: Decode) -> Recipe:
         output = Output(self.arrangement.layout, dtype_of(self.first.values))
         return Recipe((*candidate.steps(), *self.tone.colour_steps(), *self._value_steps), how, output)
 
@@ -80,17 +80,17 @@ class Observer:
         picture = picture.transpose(1, 0, 2) if self._transposed else picture
         return picture[:: self._flips[0], :: self._flips[1]]
 
-    def pair(self, size: Size, locate: bool = True) -> Pair:
+    def pair(self, size: Size, locate: bool = True) -> ImageAndTensor:
         probe = texture(size, grey="channels" in self.spoilt, jpeg=size == LARGE and self.call.form.is_file)
         picture = self.picture(probe)
         if self.is_linear:
-            return Pair(probe.pixels, self.tone.levels(picture), self._axes(size) if locate else None)
+            return ImageAndTensor(probe.pixels, self.tone.levels(picture), self._axes(size) if locate else None)
         # Values that depend on the whole image, or on a curve, still leave the geometry to be measured.
         found = align(probe.pixels, picture)
         tone = found and fit_tone(*found[1:], [self.tone.order])
-        return Pair(probe.pixels, (tone or self.tone).levels(picture), found[0] if found and tone else None)
+        return ImageAndTensor(probe.pixels, (tone or self.tone).levels(picture), found[0] if found and tone else None)
 
-    def try_pair(self, size: Size, locate: bool = False) -> Pair | None:
+    def try_pair(self, size: Size, locate: bool = False) -> ImageAndTensor | None:
         try:
             return self.pair(size, locate)
         except Raised as error:
@@ -116,9 +116,9 @@ class Observer:
             values, [one for one in readings(claimed.size, claimed.channels) if one.layout == layout], claimed
         )
         if real.layout != claimed.layout:
-            self.findings.append(slip("reshape", self.where, real=real.layout, claimed=claimed.layout))
+            self.findings.append(bug("reshape", self.where, real=real.layout, claimed=claimed.layout))
         if real.size != claimed.size:
-            self.findings.append(slip("sides", self.where, real=real.size, claimed=claimed.size))
+            self.findings.append(bug("sides", self.where, real=real.size, claimed=claimed.size))
         if self.first.strided and (found := strided(self.call.code.names, self.where)).verdict == "skew":
             self._spoil(found, "layout")
         elif self.first.strided == "array" or (self.first.strided and not found.harmless):
@@ -133,12 +133,12 @@ class Observer:
         self.problems.append((facet, words))
         self.spoilt.add(facet)
 
-    def _rough_tone(self) -> Tone:
+    def _rough_tone(self) -> NormalizationFit:
         """The nearest straight line on one image, which still shows the channel order."""
         words = "Its values follow no fixed mean and scale: they depend on the whole image, or lie on a curve."
         probe = texture(self.size)
         if np.array_equal(self.call(probe).values, self.first.values):
-            self._spoil(slip("constant", self.where), "normalization")
+            self._spoil(bug("constant", self.where), "normalization")
         else:
             self._doubt("normalization", words)
         found = align(probe.pixels, self.picture(probe))
@@ -146,9 +146,9 @@ class Observer:
             return tone
         self.spoilt.add("channels")
         channels = self.arrangement.channels
-        return Tone("RGB" if channels == 3 else "GRAY", np.ones(channels), np.zeros(channels))
+        return NormalizationFit("RGB" if channels == 3 else "GRAY", np.ones(channels), np.zeros(channels))
 
-    def _linear_tone(self) -> Tone | None:
+    def _linear_tone(self) -> NormalizationFit | None:
         colours = np.array([*((grey,) * 3 for grey in _GREYS), *_COLOURS])
         try:
             pictures = [self.picture(flat(tuple(colour), self.size)) for colour in colours.tolist()]
@@ -199,7 +199,7 @@ class Observer:
             )
         else:
             facts = {"level": 0, "value": values[0, at], "meant": values[0, at] - turn[at]}
-        self._spoil(slip("wrap", self.where, **facts), "normalization")
+        self._spoil(bug("wrap", self.where, **facts), "normalization")
         return _turned_back(values, *self._wrap)
 
     def _coordinates(self, size: Size) -> tuple[Array, Array, Array] | None:
@@ -229,7 +229,7 @@ class Observer:
             return
         self._transposed, self._flips = transposed, flips
         how = {(1, -1): "mirrored", (-1, 1): "flipped top to bottom", (-1, -1): "upside down"}.get(flips)
-        found = slip("transposed", self.where) if transposed else slip("mirrored", self.where, how=how)
+        found = bug("transposed", self.where) if transposed else bug("mirrored", self.where, how=how)
         if transposed and how:
             found = replace(found, summary="The picture is turned on its side.", fix="Leave it as it was in training.")
         self._spoil(found, "geometry")

@@ -30,7 +30,7 @@ class Raised(UnskewError):
         self.progress = progress
 
 
-class _Worker(threading.Thread):
+class _CallThread(threading.Thread):
     """A thread that runs the user's code."""
 
 
@@ -41,7 +41,7 @@ class _Muted:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        return len(text) if isinstance(threading.current_thread(), _Worker) else self._stream.write(text)
+        return len(text) if isinstance(threading.current_thread(), _CallThread) else self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -57,7 +57,7 @@ class Runner:
         self._folders = [str(Path(file).resolve().parent)] if script else []
 
     def __call__(self, work: Callable[[], T], loading: bool = False) -> T:
-        if isinstance(threading.current_thread(), _Worker):  # the user's function wraps another probed one
+        if isinstance(threading.current_thread(), _CallThread):  # the user's function wraps another probed one
             return work()
         outcome: Future[T] = Future()
 
@@ -69,7 +69,7 @@ class Runner:
             except BaseException as error:  # sys.exit too
                 outcome.set_exception(error)
 
-        worker, seconds = _Worker(target=run, daemon=True), LOAD_SECONDS if loading else CALL_SECONDS
+        worker, seconds = _CallThread(target=run, daemon=True), LOAD_SECONDS if loading else CALL_SECONDS
         out, err = (cast(TextIO, _Muted(stream)) for stream in (sys.stdout, sys.stderr))
         with (
             _ONE_AT_A_TIME,
@@ -96,7 +96,7 @@ class Runner:
                 yield trace.tb_lasti
             trace = trace.tb_next
 
-    def _stopped(self, worker: _Worker, seconds: float) -> UnskewError:
+    def _stopped(self, worker: _CallThread, seconds: float) -> UnskewError:
         assert worker.ident
         frames = self._own(extract_stack(sys._current_frames().get(worker.ident)))
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker.ident), ctypes.py_object(SystemExit))

@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 
 from unskew.diagnose.postprocessing import agree_heads
-from unskew.heads.answers import Answer, Mask, Scores
-from unskew.measure.activations import each, watcher
+from unskew.measure.activations import each, tapped_backend
 from unskew.measure.changes import change
-from unskew.measure.share import Share
-from unskew.quantize.images import Images
+from unskew.quantize.images import ImageSample
 from unskew.runtime.predictor import Input, Predictor
+from unskew.tasks.answers import Answer, Mask, Scores
+from unskew.tasks.share import Share
 
 _MOST_VIEWS = 8
 _DECISIONS = 4  # that a detector or a segmenter is taken to make on an image, at the least
@@ -27,10 +27,10 @@ class Count(NamedTuple):
     expected: float  # a steadier estimate of the share, for searching
 
 
-class Jury:
+class AgreementMeter:
     """Some images, and the float model's answers. Few images are topped up to `decisions` with shifted views."""
 
-    def __init__(self, images: Images, files: Sequence[Path], decisions: int, label: str) -> None:
+    def __init__(self, images: ImageSample, files: Sequence[Path], decisions: int, label: str) -> None:
         self.images, self.files, self.label = images, files, label
         original = images.predictor
         heads = agree_heads(original.pipeline, original.pipeline, original.backend, None, low=False)
@@ -41,7 +41,7 @@ class Jury:
         self._answers: dict[Path, list[Answer]] = {}
 
     def count(self, model: onnx.ModelProto) -> Count:
-        changed = Predictor(watcher(model, self.original.backend.name), self.original.pipeline)
+        changed = Predictor(tapped_backend(model, self.original.backend.name), self.original.pipeline)
 
         def of_image(item: tuple[Path, list[Input]]) -> tuple[Share, float]:
             pairs = list(zip(self._before(*item), changed.answer(item[1]), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from unskew.graph.layers import Layer
-from unskew.measure.activations import Tensors, each, watcher
+from unskew.measure.activations import Tensors, each, tapped_backend
 from unskew.recipe.values import Array
 
 
@@ -52,7 +52,7 @@ def channel_statistics(
     axes = {layer.input: layer.channel_axis for layer in layers}
     odd = {layer.input for layer in layers if layer.channel_axis in (None, *({1, -1} - {axes[layer.input]}))}
     wanted = {tensor: axis for tensor, axis in axes.items() if axis and tensor not in odd}
-    backend = watcher(model, name, wanted)
+    backend = tapped_backend(model, name, wanted)
 
     def of_image(feed: tuple[str, Tensors]) -> dict[str, Channels]:
         arrays = backend.run(feed[1])

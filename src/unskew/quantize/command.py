@@ -14,17 +14,17 @@ from unskew.files import atomic_folder, refuse_overwriting
 from unskew.formats.calibration import PRECISIONS, Version, dumps_cache
 from unskew.formats.deepstream.writer import MODEL
 from unskew.measure.ranges import METHODS
-from unskew.quantize.agreement import Jury
+from unskew.quantize.agreement import AgreementMeter
 from unskew.quantize.defaults import METHOD, SAMPLES, TENSORRT, TOLERANCE
+from unskew.quantize.float_model import FloatModel
 from unskew.quantize.fp16 import mixed
-from unskew.quantize.images import FEWEST_IMAGES, Images, Split
+from unskew.quantize.images import FEWEST_IMAGES, ImageSample, Split
 from unskew.quantize.int8 import ranges_only, tuned
 from unskew.quantize.result import CACHE, FLOAT_MODEL, ImageCounts, Outcome, QuantizeResult
-from unskew.quantize.subject import Subject
 from unskew.recipe.sizes import SizeLike
-from unskew.recipe.words import count
 from unskew.runtime.fit import LabelsLike
 from unskew.sources import RecipeLike
+from unskew.text import count
 
 _HELD_OUT_DECISIONS = 400
 
@@ -65,33 +65,33 @@ def quantize_model(
 
     job = settle(model, recipe, True, size, stage, network, labels, head, threshold, key)
     assert job.original
-    pictures = Images(job.original)
+    pictures = ImageSample(job.original)
     parts = pictures.split(files, samples, seed, hold_out=not fast, tune=int8 and not fast)
-    subject = Subject.of(job, pictures.first_feed(parts))
+    float_model = FloatModel.of(job, pictures.first_feed(parts))
     if not int8:
-        draft = mixed(subject, pictures, parts)
+        quantized = mixed(float_model, pictures, parts)
     elif fast:
-        draft = ranges_only(subject, pictures, parts, method)
+        quantized = ranges_only(float_model, pictures, parts, method)
     else:
-        draft = tuned(subject, pictures, parts, method, tolerance, CACHE in names)
+        quantized = tuned(float_model, pictures, parts, method, tolerance, CACHE in names)
     pictures.require_enough(parts)
 
-    jury = None if fast else Jury(pictures, parts.held_out, _HELD_OUT_DECISIONS, "Measuring")
-    cache = draft.cache if CACHE in names else None
+    meter = None if fast else AgreementMeter(pictures, parts.held_out, _HELD_OUT_DECISIONS, "Measuring")
+    cache = quantized.cache if CACHE in names else None
 
     def outcome(made: onnx.ModelProto | None, in_float: Collection[str]) -> Outcome:
-        share = jury.count(made).share if jury and made else None
-        return Outcome.of(share, tolerance, subject.share_without(in_float) * int8, subject.names(in_float))
+        share = meter.count(made).share if meter and made else None
+        return Outcome.of(share, tolerance, float_model.share_without(in_float) * int8, float_model.names(in_float))
 
-    main = outcome(draft.model, draft.in_float)
-    cached = outcome(cache.simulated() if jury else None, cache.in_float) if cache else None
+    main = outcome(quantized.model, quantized.in_float)
+    cached = outcome(cache.simulated() if meter else None, cache.in_float) if cache else None
     with atomic_folder(folder, force, [model, recipe, labels, job.model]) as temporary:
-        save(draft.model, job.pipeline, temporary / MODEL)
+        save(quantized.model, job.pipeline, temporary / MODEL)
         if cache and cached:
             (temporary / CACHE).write_bytes(dumps_cache(cache.ranges, tensorrt))
             (temporary / PRECISIONS).write_bytes(_precision_lines(cached.in_float))
-            stamp(subject.original, job.pipeline)
-            onnx.save(subject.original, temporary / FLOAT_MODEL)  # its graph has just passed the checker, with Q/DQ
+            stamp(float_model.original, job.pipeline)
+            onnx.save(float_model.original, temporary / FLOAT_MODEL)  # its graph has just passed the checker, with Q/DQ
 
     used = [len(pictures.readable(part)) for part in (parts.calibration, parts.tuning, parts.held_out)]
     return QuantizeResult(
@@ -101,9 +101,9 @@ def quantize_model(
         folder=str(folder),
         files=names,
         cache=cached,
-        images=ImageCounts(used[0], used[1], used[2], jury.views if jury else 0),
-        layers=draft.layers,
-        notes=(*_notes(subject, parts, cached, version, folder), *plugin_notes(draft.model)),
+        images=ImageCounts(used[0], used[1], used[2], meter.views if meter else 0),
+        layers=quantized.layers,
+        notes=(*_notes(float_model, parts, cached, version, folder), *plugin_notes(quantized.model)),
         unreadable=tuple(pictures.unreadable.values()),
     )
 
@@ -114,10 +114,12 @@ def _precision_lines(layers: Collection[str]) -> bytes:
     return f"# For [property] in nvinfer's config, with {CACHE}.\n{setting}\n".encode()
 
 
-def _notes(subject: Subject, parts: Split, cached: Outcome | None, version: Version, folder: Path) -> Iterator[str]:
+def _notes(
+    float_model: FloatModel, parts: Split, cached: Outcome | None, version: Version, folder: Path
+) -> Iterator[str]:
     if cached:
         yield f"The cache is for TensorRT {version}. Other versions may ignore it: give yours with --tensorrt."
-        if subject.renamed.intersection(cached.in_float):
+        if float_model.renamed.intersection(cached.in_float):
             yield f"Layers in {PRECISIONS} had no name that a config can hold. Use the cache with {FLOAT_MODEL}."
     elif (folder / CACHE).exists():
         yield f"{CACHE} is from an earlier run. This one wrote none."

@@ -14,8 +14,8 @@ from unskew.data.stream import prefetch, with_progress
 from unskew.errors import UnskewError
 from unskew.measure.activations import Tensors
 from unskew.recipe.values import Array
-from unskew.recipe.words import count
 from unskew.runtime.predictor import Input, Picture, Predictor
+from unskew.text import count
 
 FEWEST_IMAGES = 16
 
@@ -34,7 +34,7 @@ class Split(NamedTuple):
 
 
 @dataclass
-class Images:
+class ImageSample:
     """Turns files into inputs. One that cannot be read is left out, and listed."""
 
     predictor: Predictor

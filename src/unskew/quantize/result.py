@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from unskew.measure.share import Share
+from unskew.tasks.share import Share
 
 Verdict = Literal["met", "missed", "unknown", "unmeasured"]
 

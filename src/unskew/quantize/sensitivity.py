@@ -10,18 +10,18 @@ import numpy as np
 
 from unskew.data.stream import with_progress
 from unskew.graph.layers import leading_to
-from unskew.measure.activations import GraphBackend, Tensors, each, watcher
+from unskew.measure.activations import GraphBackend, Tensors, each, tapped_backend
+from unskew.quantize.float_model import FloatModel
 from unskew.quantize.scheme import Scheme
-from unskew.quantize.subject import Subject
 
 _RUNS = 1200  # of a model with up to a billion multiply-adds
 _FEWEST_PROBES, _MOST_PROBES = 3, 24
 
 
-def probes_for(subject: Subject) -> int:
+def probes_for(float_model: FloatModel) -> int:
     """How many images to try each layer on. It is set by the work and not by a clock, so that results repeat."""
-    runs = _RUNS / max(1, sum(subject.multiply_adds.values()) / 1e9)
-    return min(_MOST_PROBES, max(_FEWEST_PROBES, int(runs / len(subject.layers))))
+    runs = _RUNS / max(1, sum(float_model.multiply_adds.values()) / 1e9)
+    return min(_MOST_PROBES, max(_FEWEST_PROBES, int(runs / len(float_model.layers))))
 
 
 def sensitivities(scheme: Scheme, name: str, feeds: Sequence[Tensors]) -> dict[str, float]:
@@ -33,7 +33,7 @@ def sensitivities(scheme: Scheme, name: str, feeds: Sequence[Tensors]) -> dict[s
     expected = [original.run(feed) for feed in feeds]
 
     def harm(output: str) -> float:
-        backend = watcher(scheme.quantised({*outputs} - {output}), name, last)
+        backend = tapped_backend(scheme.quantised({*outputs} - {output}), name, last)
         return float(np.mean([_error(one, backend.run(feed), last) for feed, one in zip(feeds, expected, strict=True)]))
 
     return dict(zip(outputs, with_progress(each(harm, outputs), "Ranking layers", len(outputs)), strict=True))

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from unskew.errors import UnskewError
+from unskew.recipe.describe import describe_view
 from unskew.recipe.facets import FACETS, Facet, Facets, Rgb, fixed_size
 from unskew.recipe.filters import FILTERS, FilterName
 from unskew.recipe.hybrid import keyed_like, level_gap
@@ -15,7 +16,7 @@ from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Recipe
 from unskew.recipe.taps import weights
 from unskew.recipe.values import Array
-from unskew.recipe.words import describe_view, listed
+from unskew.text import listed
 
 # rounding: at most a pixel of position or a level of brightness. maybe: it rests on something unpublished or unknown.
 # slight: real, but only a few levels.

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from unskew.build.command import BuildResult
 from unskew.build.convert import ConvertResult
-from unskew.recipe.words import count, listed
 from unskew.report.terminal import bullets, finding_view, rows, text
+from unskew.text import count, listed
 
 
 def build_view(result: BuildResult) -> Iterator[RenderableType]:

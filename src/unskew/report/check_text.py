@@ -7,7 +7,6 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from unskew.diagnose.result import CheckFinding, CheckResult, Patch
-from unskew.recipe.words import count, listed
 from unskew.report.terminal import (
     COLOURS,
     bullets,
@@ -19,6 +18,7 @@ from unskew.report.terminal import (
     text,
     with_origins,
 )
+from unskew.text import count, listed
 
 VERDICTS = {"skew": "skew", "unknown": "cannot tell yet", "harmless": "harmless"}
 

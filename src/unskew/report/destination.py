@@ -11,7 +11,7 @@ from unskew.data.dataset import Dataset
 from unskew.data.video import is_video
 from unskew.errors import UnskewError, choose
 from unskew.files import refuse_inputs
-from unskew.pixels.decode import IMAGE_SUFFIXES
+from unskew.pixels.files import IMAGE_SUFFIXES
 from unskew.recipe.steps import Decode
 from unskew.report import per_input, records
 from unskew.report.records import Write

@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from unskew.heads.answers import Prediction
 from unskew.recipe.values import Array
+from unskew.tasks.answers import Prediction
 
 _GOLDEN_ANGLE = 0.381966  # keeps the hues of neighbouring classes apart
 _MASK_OPACITY = 128

@@ -6,8 +6,8 @@ from rich.console import RenderableType
 
 from unskew.measure.evaluation import Accuracy, Precision
 from unskew.measure.precision import TAO_IOU
-from unskew.recipe.words import count
 from unskew.report.terminal import bullets, figure, interval_words, percent, rows, table, text
+from unskew.text import count
 
 _MOST_ROWS = 20  # more classes than this are cut down to the worst
 _MOST_COLUMNS = 10  # a wider confusion matrix becomes a list of its largest cells

@@ -6,9 +6,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from unskew.export.result import ExportResult, SideBySide
-from unskew.recipe.words import count
 from unskew.report.check_text import check_view, cost_words
 from unskew.report.terminal import bullets, percent, rows, text
+from unskew.text import count
 
 _ONLY_THE_SCALER = (
     "Written. What remains lies in DeepStream's scaler, and is not known to cost more than the tolerance. "

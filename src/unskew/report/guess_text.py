@@ -7,8 +7,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from unskew.diagnose.guess.result import Candidate, GuessResult
-from unskew.recipe.words import count
 from unskew.report.terminal import bullets, figure, rows, table, text
+from unskew.text import count
 
 
 def guess_view(result: GuessResult) -> Iterator[RenderableType]:

@@ -8,8 +8,8 @@ from rich.text import Text
 from unskew.formats.calibration import PRECISIONS
 from unskew.formats.deepstream.writer import MODEL
 from unskew.quantize.result import CACHE, Outcome, QuantizeResult
-from unskew.recipe.words import count, listed
 from unskew.report.terminal import COLOURS, bullets, interval_words, percent, rows, text
+from unskew.text import count, listed
 
 TONES = {"met": "harmless", "missed": "skew", "unknown": "unknown", "unmeasured": "unknown"}
 

@@ -15,10 +15,10 @@ import numpy as np
 from unskew.data.dataset import Dataset
 from unskew.data.video import is_video
 from unskew.errors import UnskewError
-from unskew.heads.answers import Prediction
 from unskew.measure.precision import to_xywh
 from unskew.report.terminal import text
 from unskew.runtime.model import Result
+from unskew.tasks.answers import Prediction
 
 Write = Callable[[Result], None]
 

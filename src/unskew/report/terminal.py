@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from unskew.formats.findings import Finding, Origin
+from unskew.findings import Finding, Origin
 
 COLOURS = {"same": "green", "harmless": "green", "skew": "red", "unknown": "yellow"}
 _LABEL_WIDTH = 32

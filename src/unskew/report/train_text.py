@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from unskew.recipe.words import count
 from unskew.report.eval_text import eval_view
 from unskew.report.terminal import percent, rows, table, text
+from unskew.text import count
 from unskew.train.result import PruneResult, TrainResult
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unskew.formats.pipeline import Trigger
-from unskew.heads.answers import Answer, Prediction
-from unskew.heads.view import View
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
 from unskew.runtime.predictor import Picture, Predictor
+from unskew.tasks.answers import Answer, Prediction
+from unskew.tasks.view import View
 
 
 @dataclass(frozen=True)

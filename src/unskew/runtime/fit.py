@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from unskew.errors import UnskewError, choose
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.labels import read_labels
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.signature import Signature
-from unskew.heads.spec import HEAD_NAMES
 from unskew.recipe.facets import facets_of, fixed_size
 from unskew.recipe.steps import Dtype, Output, Recipe, channel_count
+from unskew.tasks.head import HEAD_NAMES
 
 LabelsLike = str | os.PathLike[str] | list[str] | tuple[str, ...]
 
@@ -52,7 +52,7 @@ def overridden(
     if labels is not None:
         names = (tuple(labels),) if isinstance(labels, list | tuple) else read_labels(Path(labels))
         origin = Origin("file", file="--labels" if isinstance(labels, list | tuple) else str(labels))
-        pipeline, spec = replace(pipeline.stating("labels", origin), labels=names), replace(spec, labelled=None)
+        pipeline, spec = replace(pipeline.with_origin("labels", origin), labels=names), replace(spec, labelled=None)
     if head is not None:
         spec = replace(spec, name=choose("head", head.lower(), {name: name for name in HEAD_NAMES}))
     if threshold is not None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from unskew.backends import open_backend
 from unskew.errors import UnskewError
 from unskew.formats.model_file import runnable_kind
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.sizes import SizeLike
-from unskew.runtime.backends import open_backend
 from unskew.runtime.cascade import Cascade
 from unskew.runtime.fit import completed
 from unskew.runtime.predictor import Predictor

@@ -12,9 +12,8 @@ from unskew.data.cluster import spread
 from unskew.data.samples import Sample
 from unskew.data.stream import chunks, prefetch
 from unskew.errors import UnskewError
-from unskew.formats.findings import Finding
+from unskew.findings import Finding
 from unskew.formats.pipeline import Pipeline
-from unskew.heads.answers import Answer, Labels, Prediction
 from unskew.pixels.batches import Frame
 from unskew.pixels.decode import Source
 from unskew.pixels.workers import Made, Workers
@@ -24,6 +23,7 @@ from unskew.runtime.fit import LabelsLike, overridden
 from unskew.runtime.loading import open_cascade, pipeline_and_models
 from unskew.runtime.predictor import Deferred, Input, Picture, Predictor
 from unskew.sources import RecipeLike
+from unskew.tasks.answers import Answer, Labels, Prediction
 
 _Prepared = tuple[Sample, Picture, Input | Deferred | UnskewError]
 _GROUP = 16  # files that a worker process takes at once

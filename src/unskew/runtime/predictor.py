@@ -8,15 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from unskew.backends.base import Backend
 from unskew.data.stream import chunks
 from unskew.errors import UnskewError
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.signature import Tensor
-from unskew.heads.answers import Answer
-from unskew.heads.decoder import decoder_for
-from unskew.heads.recognise import recognise
-from unskew.heads.spec import Head, HeadName
-from unskew.heads.view import View
 from unskew.pixels.batches import Frame, on_gpu
 from unskew.pixels.decode import Source, decode
 from unskew.pixels.preprocessor import Preprocessor, gpu_frames
@@ -25,8 +21,12 @@ from unskew.recipe.plan import Plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Output, Recipe
 from unskew.recipe.values import Array, cast
-from unskew.runtime.backends.base import Backend
 from unskew.runtime.fit import fitted, misfit
+from unskew.tasks.answers import Answer
+from unskew.tasks.decoder import decoder_for
+from unskew.tasks.head import Head, HeadName
+from unskew.tasks.recognise import recognise
+from unskew.tasks.view import View
 
 _BATCH_VALUES = 1 << 21  # large inputs fill the cores one at a time, and only cost memory in a batch
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unskew.errors import UnskewError
-from unskew.heads.answers import Answer, Scores
-from unskew.heads.recognise import class_count
 from unskew.recipe.values import Array
 from unskew.runtime.predictor import Picture, Predictor
+from unskew.tasks.answers import Answer, Scores
+from unskew.tasks.recognise import class_count
 
 
 class Survey(NamedTuple):

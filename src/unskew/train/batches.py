@@ -19,7 +19,7 @@ from unskew.pixels.preprocessor import Preprocessor, cores
 from unskew.recipe import Crop, Exactly, Output, Resize, Size
 from unskew.recipe.facets import Facets, fixed_size
 from unskew.recipe.steps import Move
-from unskew.train.team import Team
+from unskew.train.distributed import ProcessGroup
 
 LEAST_BATCH = 2  # batch norm has no statistics for one image
 _LEAST_SHARE = 0.45  # of each side, that TAO's random crop keeps
@@ -38,12 +38,12 @@ def steps_per_epoch(images: int, batch: int, processes: int) -> int:
     return min(math.ceil(images / (batch * processes)), images // (LEAST_BATCH * processes))
 
 
-def orders(images: int, training: Training, epochs: range, team: Team) -> Iterator[Order]:
+def orders(images: int, training: Training, epochs: range, processes: ProcessGroup) -> Iterator[Order]:
     """Each image once an epoch. Batches are made nearly equal, so that no process is left with an empty last one."""
-    batches = steps_per_epoch(images, training.batch, team.size) * team.size
+    batches = steps_per_epoch(images, training.batch, processes.size) * processes.size
     for epoch in epochs:
         parts = np.array_split(np.random.default_rng([training.seed, epoch]).permutation(images), batches)
-        yield from team.share([Order(epoch, place, part.tolist()) for place, part in enumerate(parts)])
+        yield from processes.share([Order(epoch, place, part.tolist()) for place, part in enumerate(parts)])
 
 
 class Batches:
@@ -85,21 +85,21 @@ class Batches:
         resize = Resize(Exactly(larger), self.facets.resizes[-1].filter)
         return resize, Crop(Exactly(self.size), "top_left", top, left)
 
-    def stream(self, wanted: Iterator[Order], team: Team) -> Generator[tuple[Any, Any, Any], None, None]:
+    def stream(self, wanted: Iterator[Order], processes: ProcessGroup) -> Generator[tuple[Any, Any, Any], None, None]:
         """Normalised images, their classes, and how much of each is its own and not its mixup partner's."""
-        on_gpu = team.device.type == "cuda"
+        on_gpu = processes.device.type == "cuda"
         # Processes, since threads would wait on each other, and hold up the launch of GPU kernels, for Python's lock.
-        workers = min(self.training.workers or cores(), max(1, cores() // team.here)) if on_gpu else 0
+        workers = min(self.training.workers or cores(), max(1, cores() // processes.here)) if on_gpu else 0
         self[Order(0, 0, [0])]  # forked workers inherit the compiled kernels
         loader = DataLoader(
             self, None, sampler=wanted, num_workers=workers, pin_memory=on_gpu, generator=torch.Generator()
         )
         mean, scale = (
-            torch.tensor(self.facets.in_order(values), device=team.device).view(1, -1, 1, 1)
+            torch.tensor(self.facets.in_order(values), device=processes.device).view(1, -1, 1, 1)
             for values in (self.facets.mean, self.facets.scale)
         )
         for batch in loader:
-            pixels, truths, draws = (tensor.to(team.device, non_blocking=True) for tensor in batch)
+            pixels, truths, draws = (tensor.to(processes.device, non_blocking=True) for tensor in batch)
             flip, mix, *jitter = draws.T[..., None, None, None]
             images = torch.where(flip > 0, pixels.flip(3), pixels).float()
             if self.training.colour:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from safetensors import safe_open
 from safetensors.torch import save
 
+from unskew.backends.base import blamed
 from unskew.errors import UnskewError
 from unskew.files import atomic
 from unskew.formats import recipe_file
@@ -18,7 +19,6 @@ from unskew.formats.files import METADATA_KEY
 from unskew.formats.pipeline import Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.measure.evaluation import Accuracy
-from unskew.runtime.backends.base import blamed
 from unskew.train.network import Weights, adopt, blank_batch, build, set_epsilon
 from unskew.train.result import Epoch
 

@@ -15,8 +15,8 @@ from unskew.train.result import TrainResult
 
 if TYPE_CHECKING:
     from unskew.train.checkpoint import Checkpoint, Record
-    from unskew.train.job import Job
-    from unskew.train.team import Team
+    from unskew.train.distributed import ProcessGroup
+    from unskew.train.job import TrainJob
 
 Tell = Callable[[str], None]
 
@@ -54,13 +54,13 @@ def train_model(
     require_extra("Training")
     from unskew.train.batches import LEAST_BATCH
     from unskew.train.checkpoint import Checkpoint
+    from unskew.train.distributed import joined, pick_device, spawn
     from unskew.train.images import check_readable
-    from unskew.train.job import Request, prepare
-    from unskew.train.team import joined, pick_device, spawn
+    from unskew.train.job import TrainRequest, prepare
 
     first = pick_device(device, gpus)
     source = os.fspath(pretrained) if pretrained else None
-    request = Request(
+    request = TrainRequest(
         Path(spec), Path(output), Path(data) if data else None, source, recipe, epochs, amp, resume, force
     )
     with joined(first) as team:
@@ -88,10 +88,10 @@ def train_model(
     )
 
 
-def _fit(job: "Job", tell: Tell, team: "Team") -> None:
-    from unskew.train.loop import Run
+def _fit(job: "TrainJob", tell: Tell, team: "ProcessGroup") -> None:
+    from unskew.train.loop import Trainer
 
-    for record in Run(job, team).epochs():
+    for record in Trainer(job, team).epochs():
         if team.leads:
             last = record.epochs[-1]
             tell(
@@ -100,7 +100,7 @@ def _fit(job: "Job", tell: Tell, team: "Team") -> None:
             )
 
 
-def _fit_copy(job: "Job", tell: Tell, team: "Team") -> None:
+def _fit_copy(job: "TrainJob", tell: Tell, team: "ProcessGroup") -> None:
     """torch hands tensors to new processes in shared memory, where each would step the same weights."""
     _fit(deepcopy(job), tell, team)
 

@@ -11,21 +11,21 @@ from unskew.data.stream import prefetch, with_progress
 from unskew.errors import UnskewError
 from unskew.pixels.decode import decode
 from unskew.recipe.steps import Decode
-from unskew.recipe.words import count
-from unskew.train.team import Team
+from unskew.text import count
+from unskew.train.distributed import ProcessGroup
 
 _GIVE_DATA = "Give --data DIR, where DIR/train and DIR/val each hold a folder for each class."
 _AHEAD = 256
 _FAULTS_SHOWN = 20
 
 
-class Images(NamedTuple):
+class ClassFolders(NamedTuple):
     labels: tuple[str, ...]
     train: list[Sample]
     val: list[Sample]
 
 
-def find_images(folders: Sequence[Path | None]) -> Images:
+def find_images(folders: Sequence[Path | None]) -> ClassFolders:
     """Classes are numbered in the sorted order of their folders, as TAO does."""
     train, val = (_by_class(folder) for folder in folders)
     if odd := [f"{name!r} is only in {folders[name in val]}" for name in sorted(train.keys() ^ val.keys())]:
@@ -37,7 +37,7 @@ def find_images(folders: Sequence[Path | None]) -> Images:
         [Sample(str(file), file, truth=index) for index, name in enumerate(labels) for file in split[name]]
         for split in (train, val)
     )
-    return Images(labels, *samples)
+    return ClassFolders(labels, *samples)
 
 
 def _by_class(root: Path | None) -> dict[str, list[Path]]:
@@ -55,7 +55,7 @@ def _by_class(root: Path | None) -> dict[str, list[Path]]:
     return found
 
 
-def check_readable(images: Images, how: Decode, team: Team) -> None:
+def check_readable(images: ClassFolders, how: Decode, processes: ProcessGroup) -> None:
     """Decode every file, since one that is cut short has a good header."""
 
     def fault(sample: Sample) -> str | None:
@@ -65,9 +65,9 @@ def check_readable(images: Images, how: Decode, team: Team) -> None:
             return str(error)
         return None
 
-    mine = team.share(images.train + images.val)
+    mine = processes.share(images.train + images.val)
     checked = prefetch(fault, mine, _AHEAD)
-    found = list(filter(None, with_progress(checked, "Reading images", len(mine)) if team.leads else checked))
-    if faults := sorted(fault for part in team.gather(found) for fault in part):
+    found = list(filter(None, with_progress(checked, "Reading images", len(mine)) if processes.leads else checked))
+    if faults := sorted(fault for part in processes.gather(found) for fault in part):
         lines = [*faults[:_FAULTS_SHOWN], *["..."] * (len(faults) > _FAULTS_SHOWN)]
         raise UnskewError("\n".join([f"{count(len(faults), 'image')} cannot be read. Repair or remove:", *lines]))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from unskew.backends.base import blamed
 from unskew.errors import UnskewError, unknown_choice
 from unskew.files import refuse_overwriting
 from unskew.formats import recipe_file
@@ -13,14 +14,14 @@ from unskew.formats.deepstream.writer import MODEL
 from unskew.formats.pipeline import Pipeline
 from unskew.formats.tao.training import Training, read_training
 from unskew.recipe import Exactly, Recipe, Resize
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import Facets, facets_of, fixed_size
 from unskew.recipe.hybrid import level_gap
-from unskew.recipe.words import describe, listed
-from unskew.runtime.backends.base import blamed
 from unskew.sources import RecipeLike, load
+from unskew.text import listed
 from unskew.train.architectures import ARCHITECTURES
 from unskew.train.checkpoint import Checkpoint, Record
-from unskew.train.images import Images, find_images
+from unskew.train.images import ClassFolders, find_images
 from unskew.train.network import blank_batch, build, freeze, set_epsilon
 from unskew.train.pretrained import TIMM, Start, pretrained
 
@@ -28,7 +29,7 @@ CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainRequest:
     """The arguments of `train_model` that decide what is trained."""
 
     spec: Path
@@ -43,11 +44,11 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainJob:
     training: Training
     pipeline: Pipeline  # validation's, and the exported model's
     facets: Facets  # of training's pictures, where it takes no random crop
-    images: Images
+    images: ClassFolders
     network: Any
     record: Record
     resumed: Checkpoint | None
@@ -57,7 +58,7 @@ class Job:
     notes: tuple[str, ...]
 
 
-def prepare(request: Request) -> Job:
+def prepare(request: TrainRequest) -> TrainJob:
     training, stated = read_training(request.spec), load(request.spec)
     notes = [f"{finding.summary} {finding.fix}" for finding in stated.findings]
     if training.unused:
@@ -117,7 +118,9 @@ def prepare(request: Request) -> Job:
         validation=resumed.record.validation if resumed else None,
     )
     paths = checkpoint, request.folder / MODEL
-    return Job(training, pipeline, facets, images, start.network, record, resumed, *paths, request.amp, tuple(notes))
+    return TrainJob(
+        training, pipeline, facets, images, start.network, record, resumed, *paths, request.amp, tuple(notes)
+    )
 
 
 def _deployed(recipe: Recipe, deployment: Pipeline, notes: list[str]) -> Facets:
@@ -148,7 +151,7 @@ def _weights_in_spec(name: str, spec: Path, notes: list[str]) -> str | None:
     return None
 
 
-def _untrained(training: Training, pipeline: Pipeline, request: Request) -> Start:
+def _untrained(training: Training, pipeline: Pipeline, request: TrainRequest) -> Start:
     if training.architecture not in ARCHITECTURES:
         cause = unknown_choice("architecture", training.architecture, ARCHITECTURES)
         raise UnskewError(f"{cause} Or give --pretrained timm:NAME.", request.spec)

@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from unskew.backends.base import blamed
 from unskew.errors import UnskewError, choose
 from unskew.files import refuse_overwriting
-from unskew.runtime.backends.base import blamed
 from unskew.train.command import require_extra
 from unskew.train.defaults import EQUALIZATION, GRANULARITY, MINIMUM, NORMALIZER, THRESHOLD
 from unskew.train.result import PrunedLayer, PruneResult

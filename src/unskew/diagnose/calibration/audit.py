@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 from unskew.diagnose.calibration.inputs import RECALIBRATE, guess_input, input_finding, peak
 from unskew.diagnose.folded import before_folded, normalizes_twice
+from unskew.diagnose.model_checks import visible_model
 from unskew.diagnose.result import CheckFinding
-from unskew.diagnose.traps import visible_model
 from unskew.errors import UnskewError
 from unskew.formats.calibration import Calibration, is_calibration, read_calibration
 from unskew.formats.kinds import file_kind
 from unskew.formats.model_file import read_model
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.inspect import inspect_onnx, load_onnx
-from unskew.recipe.words import listed
 from unskew.sources import is_name, is_present, load_carried
+from unskew.text import listed
 
 if TYPE_CHECKING:
     import onnx
@@ -80,7 +80,7 @@ def as_fed(train: Pipeline, model: object) -> Pipeline:
     if train.training:
         return train
     folded = (inside,) if inside and normalizes_twice(train.recipe, inside) else train.folded
-    return replace(train.doing(before_folded(train.recipe, folded)), folded=()) if folded else train
+    return replace(train.with_recipe(before_folded(train.recipe, folded)), folded=()) if folded else train
 
 
 def audit(

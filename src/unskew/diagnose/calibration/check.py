@@ -14,12 +14,12 @@ from unskew.diagnose.calibration.audit import (
     quantised_model,
     read_ranges,
 )
+from unskew.diagnose.model_checks import visible_model
 from unskew.diagnose.request import Request
 from unskew.diagnose.result import CheckFinding, CheckResult, ranked
-from unskew.diagnose.traps import visible_model
 from unskew.errors import UnskewError
+from unskew.findings import Origin
 from unskew.formats.calibration import is_calibration, precisions_beside, read_calibration, read_precisions
-from unskew.formats.findings import Origin
 from unskew.formats.model_file import read_model
 from unskew.graph.session import has_runtime
 from unskew.sources import is_name, is_present

@@ -11,7 +11,7 @@ from unskew.graph.inspect import describe_onnx
 from unskew.graph.layers import body, find_layers, leading_to, products
 from unskew.graph.signature import KEEPS_VALUES
 from unskew.graph.tap import computed_from_inputs
-from unskew.recipe.words import count, listed
+from unskew.text import count, listed
 
 _MOVES_VALUES = KEEPS_VALUES | {"Slice", "Split", "Gather", "Concat", "Pad", "ReduceMax", "SpaceToDepth"}
 _COARSE = 8  # a range that leaves scores only 16 steps

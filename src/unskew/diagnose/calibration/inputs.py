@@ -4,13 +4,13 @@ import re
 from typing import NamedTuple
 
 from unskew.diagnose.result import CheckFinding
+from unskew.findings import Severity
 from unskew.formats.calibration import Calibration
-from unskew.formats.findings import Severity
 from unskew.formats.pipeline import Pipeline
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import facets_of
 from unskew.recipe.presets import CAFFE_VALUES, IMAGENET_VALUES, PRESETS, TO_UNIT
 from unskew.recipe.steps import Normalize, Recipe
-from unskew.recipe.words import describe
 
 RECALIBRATE = "Delete it, and calibrate on training's tensors: unskew quantize MODEL --recipe TRAIN --images DIR -o DIR"
 

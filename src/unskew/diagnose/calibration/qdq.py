@@ -7,8 +7,8 @@ import onnx
 from onnx import numpy_helper
 
 from unskew.errors import UnskewError
+from unskew.findings import Finding, Origin
 from unskew.formats.calibration import Calibration
-from unskew.formats.findings import Finding, Origin
 from unskew.graph.edit import install
 from unskew.graph.layers import along, attribute, constants
 from unskew.graph.qdq import read_ranges

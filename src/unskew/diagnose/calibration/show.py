@@ -7,10 +7,10 @@ from unskew.diagnose.calibration.audit import audit, float_model, read_ranges
 from unskew.diagnose.calibration.check import BLIND_SPOTS
 from unskew.diagnose.calibration.inputs import likely_normalizations, what_was_seen
 from unskew.diagnose.show import Fact
+from unskew.findings import Finding
 from unskew.formats.calibration import Calibration, precisions_beside
-from unskew.formats.findings import Finding
 from unskew.graph.signature import LEVELS
-from unskew.recipe.words import count
+from unskew.text import count
 
 _FORMS = {"cache": "TensorRT calibration cache", "json": "TAO scales JSON", "qdq": "Q/DQ model"}
 

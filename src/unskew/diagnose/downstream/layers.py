@@ -10,10 +10,10 @@ from unskew.diagnose.result import CheckFinding
 from unskew.formats.kinds import file_kind
 from unskew.formats.model_file import read_graph
 from unskew.graph.number_format import NumberFormat, number_format
-from unskew.measure.distance import ROUNDING, SAME
 from unskew.measure.divergence import Divergence, Trace, first_divergence
 from unskew.runtime.predictor import Picture, Predictor
 from unskew.sources import is_name
+from unskew.tasks.distance import ROUNDING, SAME
 
 # How far a healthy layer strays from its float32 twin.
 _USUAL_ERROR: dict[NumberFormat, float] = {"FP32": 10 * SAME, "FP16": 5 * ROUNDING, "INT8": 0.3}

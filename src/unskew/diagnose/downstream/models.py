@@ -6,24 +6,24 @@ from itertools import islice
 
 import numpy as np
 
+from unskew.backends import open_backend
+from unskew.backends.base import Backend
 from unskew.data.samples import Sample
 from unskew.data.stream import with_progress
-from unskew.diagnose.cost import measure_costs
+from unskew.diagnose.costs import measure_costs
 from unskew.diagnose.downstream.layers import model_finding
 from unskew.diagnose.downstream.reference import open_reference, refuse_only
 from unskew.diagnose.folded import on_frames
-from unskew.diagnose.pipelines import OnPaper
 from unskew.diagnose.recipes import on_paper
 from unskew.diagnose.request import Request
 from unskew.diagnose.result import CheckFinding, CheckResult
+from unskew.diagnose.static_diff import StaticDiff
 from unskew.formats.pipeline import Pipeline
-from unskew.heads.spec import Head
 from unskew.measure.compare import Side, compare
-from unskew.measure.distance import SAME, distance, score_distance
-from unskew.runtime.backends import open_backend
-from unskew.runtime.backends.base import Backend
 from unskew.runtime.predictor import Input, NotANumber, Picture, Predictor
 from unskew.sources import load_carried
+from unskew.tasks.distance import SAME, distance, score_distance
+from unskew.tasks.head import Head
 
 _LOOKED_INTO = 4  # images on which raw outputs and layers are compared
 
@@ -87,7 +87,7 @@ def _pictures(samples: Sequence[Sample]) -> list[Picture]:
     return [Picture(sample.image) for sample in samples[:_LOOKED_INTO]]
 
 
-def _recipe_findings(request: Request, paper: OnPaper, backend: Backend) -> list[CheckFinding]:
+def _recipe_findings(request: Request, paper: StaticDiff, backend: Backend) -> list[CheckFinding]:
     """How the recipe that the second model carries differs, with each cost measured on that model."""
     if request.images is None or all(finding.note for finding in paper.findings):
         return list(paper.findings)

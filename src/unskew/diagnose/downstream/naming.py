@@ -11,10 +11,10 @@ import numpy as np
 from unskew.diagnose.downstream.pairs import LEAST, A, Cause, Evidence, Pair
 from unskew.diagnose.downstream.slips import SOFTMAX_TWICE, common_offset, renamed, renumbering
 from unskew.diagnose.result import CheckFinding
-from unskew.heads.answers import Boxes, Scores
-from unskew.heads.overlap import iou_matrix
 from unskew.measure.changes import SAME_PLACE
 from unskew.recipe.values import Array
+from unskew.tasks.answers import Boxes, Scores
+from unskew.tasks.overlap import iou_matrix
 
 # How many renamed answers are enough, with the median gap in log-odds that their scores may have from ours.
 _CONVINCING = ((LEAST, 0.03), (20, 0.3))

@@ -15,9 +15,9 @@ from unskew.diagnose.result import CheckFinding, CheckResult, judge
 from unskew.errors import UnskewError
 from unskew.formats.output_dump import match_outputs, read_outputs
 from unskew.measure.compare import Tally
-from unskew.measure.distance import ROUNDING, SAME
 from unskew.recipe.values import Array
-from unskew.recipe.words import count, listed
+from unskew.tasks.distance import ROUNDING, SAME
+from unskew.text import count, listed
 
 _AFTER = "the deployment's post-processing and labels: give its predictions as DEPLOY"
 _SAME_IMAGES = "Give the model and the images that it was made with, in the same order."

@@ -8,9 +8,9 @@ import numpy as np
 
 from unskew.data.samples import Sample
 from unskew.diagnose.result import CheckFinding
-from unskew.heads.answers import Boxes, Labels, Scores
 from unskew.measure.compare import Tally
 from unskew.recipe.plan import Plan
+from unskew.tasks.answers import Boxes, Labels, Scores
 
 A = TypeVar("A", Boxes, Scores)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from unskew.diagnose.downstream.pairs import LEAST, Cause, Evidence, Pair, clipped
 from unskew.diagnose.result import CheckFinding
-from unskew.heads.answers import Boxes
-from unskew.heads.overlap import iou_matrix
 from unskew.measure.changes import GRAZE, SAME_PLACE
 from unskew.recipe.plan import Plan
 from unskew.recipe.values import Array
+from unskew.tasks.answers import Boxes
+from unskew.tasks.overlap import iou_matrix
 
 _LEAST_FITTED = 8  # a fit has four free numbers, so it needs more boxes than a named slip does
 _MAP_BACK = "Map the boxes back by undoing the preprocessing: subtract the padding, then divide by the scale."

@@ -17,11 +17,11 @@ from unskew.diagnose.downstream.reference import UPSTREAM, Reference, Run, open_
 from unskew.diagnose.request import Request
 from unskew.diagnose.result import CheckFinding, CheckResult, judge, unsettled
 from unskew.errors import UnskewError
-from unskew.heads.answers import Boxes, Prediction, Scores
 from unskew.measure.changes import GRAZE
 from unskew.measure.compare import Tally
 from unskew.measure.metrics import Metrics
-from unskew.recipe.words import count
+from unskew.tasks.answers import Boxes, Prediction, Scores
+from unskew.text import count
 
 Finder = Callable[[Evidence[Any]], Cause[Any] | None]
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from unskew.diagnose.downstream.slips import SOFTMAX_TWICE, renumbering
 from unskew.diagnose.result import CheckFinding
-from unskew.heads.decoder import is_probability, softmax
-from unskew.measure.distance import ROUNDING, SAME, distance, score_distance
 from unskew.recipe.values import Array
-from unskew.recipe.words import listed
+from unskew.tasks.decoder import is_probability, softmax
+from unskew.tasks.distance import ROUNDING, SAME, distance, score_distance
+from unskew.text import listed
 
 _NEAR = 0.35  # another resize filter moves a model's outputs about this far
 _CLOSE = 0.05  # among all the orders of a few values one is always near, so an order has to come closer

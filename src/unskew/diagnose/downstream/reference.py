@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from unskew.backends import open_backend
 from unskew.data.annotations import load_dataset
 from unskew.data.dataset import Dataset
 from unskew.data.files import find_files
@@ -13,17 +14,16 @@ from unskew.diagnose.recipes import on_paper
 from unskew.diagnose.request import Request
 from unskew.diagnose.result import Accuracy, CheckFinding
 from unskew.errors import UnskewError
-from unskew.formats.findings import KINDS
-from unskew.heads.answers import Answer
-from unskew.heads.spec import DETECTORS
-from unskew.heads.view import View
+from unskew.findings import KINDS
 from unskew.measure.metrics import Metrics
 from unskew.recipe.values import Array
-from unskew.runtime.backends import open_backend
 from unskew.runtime.fit import completed
 from unskew.runtime.predictor import Input, Picture, Predictor
 from unskew.runtime.survey import survey
 from unskew.sources import load_carried
+from unskew.tasks.answers import Answer
+from unskew.tasks.head import DETECTORS
+from unskew.tasks.view import View
 
 UPSTREAM = CheckFinding(
     "model",

@@ -8,9 +8,9 @@ import numpy as np
 
 from unskew.diagnose.downstream.pairs import LEAST, Cause, Evidence, Pair
 from unskew.diagnose.result import CheckFinding
-from unskew.heads.answers import Boxes
-from unskew.heads.overlap import iou_matrix, suppress
 from unskew.measure.changes import GRAZE
+from unskew.tasks.answers import Boxes
+from unskew.tasks.overlap import iou_matrix, suppress
 
 _IOUS = [step / 20 for step in range(16, 0, -1)]
 _EXPLAINS = 0.3  # the share of the changed decisions that a cause must account for

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from unskew.diagnose.result import CheckFinding
-from unskew.heads.answers import Labels, label_of
-from unskew.recipe.words import listed
+from unskew.tasks.answers import Labels, label_of
+from unskew.text import listed
 
 SOFTMAX_TWICE = CheckFinding(
     "head",

@@ -7,7 +7,7 @@ import numpy as np
 
 from unskew.diagnose.result import CheckFinding
 from unskew.recipe.values import Array
-from unskew.recipe.words import listed
+from unskew.text import listed
 
 _WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _COPY_ALL = "Copy every output back from the device, and wait for the stream before reading any."

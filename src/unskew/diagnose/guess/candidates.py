@@ -6,12 +6,12 @@ from functools import partial
 
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe import presets
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import Facets, facets_of
 from unskew.recipe.filters import FilterName
 from unskew.recipe.hybrid import take
 from unskew.recipe.sizes import Exactly, Fit, Size
 from unskew.recipe.steps import Anchor, Colour, Order, Pad, Recipe, Resize, Step
-from unskew.recipe.words import describe
 
 Choices = dict[str, Facets]  # by name, the likeliest first
 

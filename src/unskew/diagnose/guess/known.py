@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from unskew.backends.base import Backend
 from unskew.errors import UnskewError
-from unskew.formats.findings import UNSTATED
+from unskew.findings import UNSTATED
 from unskew.formats.pipeline import Pipeline, same_origin
 from unskew.recipe.facets import Facet, fixed_size
 from unskew.recipe.sizes import Size, SizeLike, parse_size
 from unskew.recipe.steps import Recipe
-from unskew.runtime.backends.base import Backend
 from unskew.runtime.fit import completed
 from unskew.sources import RecipeLike, load, load_carried
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unskew.data.samples import TrueBoxes
-from unskew.heads.answers import Answer, Boxes, Mask, Scores, Text
-from unskew.heads.overlap import iou_matrix
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
+from unskew.tasks.answers import Answer, Boxes, Mask, Scores, Text
+from unskew.tasks.overlap import iou_matrix
 
 _MANY_CLASSES = 10  # among n classes a standardised logit cannot pass sqrt(n - 1), so with few it says little
 _HABIT = 0.5  # at 1, a folder of a single class would look like a model that ignores its input

@@ -7,32 +7,33 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from unskew.backends import open_backend
+from unskew.backends.base import Backend
 from unskew.data.annotations import load_dataset
 from unskew.data.files import Paths, find_files
 from unskew.data.samples import Sample
 from unskew.data.stream import chunks, prefetch, with_progress
 from unskew.diagnose.guess.candidates import combined, geometry_choices, value_choices
-from unskew.diagnose.guess.evidence import graph_evidence
+from unskew.diagnose.guess.elimination import FEWEST, Elimination
+from unskew.diagnose.guess.graph_evidence import graph_evidence
 from unskew.diagnose.guess.known import GUESSED, known_about
 from unskew.diagnose.guess.measures import measure_for
-from unskew.diagnose.guess.race import FEWEST, Race
 from unskew.diagnose.guess.result import Candidate, GuessResult
 from unskew.diagnose.guess.trial import Photo, Trial, open_photo
 from unskew.errors import UnskewError
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.kinds import file_kind
 from unskew.formats.pipeline import Pipeline
-from unskew.heads.answers import Boxes, Scores
-from unskew.heads.spec import DETECTORS
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import facets_of
 from unskew.recipe.sizes import SizeLike
-from unskew.recipe.words import count, describe, listed
-from unskew.runtime.backends import open_backend
-from unskew.runtime.backends.base import Backend
 from unskew.runtime.fit import LabelsLike, fitted, misfit, overridden
 from unskew.runtime.predictor import Predictor
 from unskew.runtime.survey import survey
 from unskew.sources import RecipeLike, is_name, is_present
+from unskew.tasks.answers import Boxes, Scores
+from unskew.tasks.head import DETECTORS
+from unskew.text import count, listed
 
 LIMIT = 96
 _BOX_THRESHOLD = 0.1
@@ -70,13 +71,13 @@ def guess(
 
     # The faintest values cannot overflow, so the model shows what kind it is whatever it wants.
     faintest = min(values.values(), key=lambda facets: max(facets.scale))
-    base = replace(known.doing(combined(faintest, next(iter(geometries.values())))), origins={}, role=None)
+    base = replace(known.with_recipe(combined(faintest, next(iter(geometries.values())))), origins={}, role=None)
     base, scout = _scouted(backend, base)
     samples, labelled = _samples(scout, images, files, Path(annotations) if annotations else None, notes)
     measure = measure_for(scout.blank(), labelled)
     geometries = geometry_choices(known, input_size, classifies=base.head.name == "classifier")
     trial = Trial(backend, base, values, geometries, measure)
-    by_values, by_geometry = Race(values, measure), Race(geometries, measure)
+    by_values, by_geometry = Elimination(values, measure), Elimination(geometries, measure)
 
     unreadable: list[str] = []
     for number, photos in enumerate(_rounds(samples[:limit], known, unreadable)):
@@ -138,21 +139,23 @@ def _graph_file(model: object) -> Path | None:
     return path if path and file_kind(path) in ("onnx", "etlt") else None
 
 
-def _consult(graph: Path, key: str | None, trial: Trial, race: Race, photos: Sequence[Photo]) -> list[str]:
+def _consult(
+    graph: Path, key: str | None, trial: Trial, elimination: Elimination, photos: Sequence[Photo]
+) -> list[str]:
     images, geometry = [photo.pixels for photo in photos], next(iter(trial.geometries))
     found = graph_evidence(
         graph, key, trial.values, lambda name: [item.tensor for item in trial.inputs(images, name, geometry)]
     )
-    race.favoured = {name: why for name, why in found.favoured.items() if name not in found.ruled_out}
+    elimination.favoured = {name: why for name, why in found.favoured.items() if name not in found.ruled_out}
     for name in trial.values:
         if name in found.ruled_out:
-            race.rule_out(name, found.ruled_out[name])
-        elif trial.measure.weak and race.favoured and name not in race.favoured:
-            race.rule_out(name, "the graph fits other values better")
+            elimination.rule_out(name, found.ruled_out[name])
+        elif trial.measure.weak and elimination.favoured and name not in elimination.favoured:
+            elimination.rule_out(name, "the graph fits other values better")
     return found.notes
 
 
-def _advance(trial: Trial, photos: Sequence[Photo], values: Race, geometries: Race) -> None:
+def _advance(trial: Trial, photos: Sequence[Photo], values: Elimination, geometries: Elimination) -> None:
     """Each race holds the other at its leader, so the work is the sum of their sizes and not the product."""
     run = cache(partial(trial.run, photos))
     values.advance(lambda name: run(name, geometries.leader))
@@ -168,9 +171,9 @@ def _result(
     unreadable: list[str],
 ) -> GuessResult:
     recipe = combined(trial.values[values[0].name], trial.geometries[geometry[0].name])
-    pipeline = fitted(replace(known.doing(recipe), name="the guess"), trial.backend.signature)
+    pipeline = fitted(replace(known.with_recipe(recipe), name="the guess"), trial.backend.signature)
     guessed = tuple(facet for facet in GUESSED if facet in known.unstated)
-    pipeline = pipeline.stating("layout", Origin("file", str(trial.backend.signature.image), trial.backend.name))
+    pipeline = pipeline.with_origin("layout", Origin("file", str(trial.backend.signature.image), trial.backend.name))
     best = {facet: describe(facets_of(recipe), facet) for facet in GUESSED}
     images = values[0].images
     if "filter" in guessed:
@@ -190,7 +193,7 @@ def _result(
         geometry,
         tuple(notes),
         tuple(unreadable),
-        pipeline.guessing(guessed),
+        pipeline.with_guessed(guessed),
     )
 
 

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unskew.backends.base import Backend
 from unskew.data.samples import Sample
 from unskew.diagnose.guess.candidates import Choices, combined
 from unskew.diagnose.guess.measures import Measure, Seen
 from unskew.errors import UnskewError
 from unskew.formats.pipeline import Pipeline
-from unskew.heads.answers import Answer
 from unskew.pixels.decode import decode
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode
 from unskew.recipe.values import Array
-from unskew.runtime.backends.base import Backend
 from unskew.runtime.predictor import Input, Picture, Predictor
+from unskew.tasks.answers import Answer
 
 
 class Photo(NamedTuple):

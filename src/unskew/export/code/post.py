@@ -7,23 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from unskew.export.deepstream.outputs import Trial, fitted_outputs
-from unskew.export.job import Job
+from unskew.export.job import ExportJob
 from unskew.export.model import plugin_notes, save, with_folded
-from unskew.export.plain import graph_of
-from unskew.export.proof import TEST_SIZES
+from unskew.export.to_onnx import graph_of
+from unskew.export.verify import TEST_SIZES
 from unskew.formats.deepstream.writer import MODEL
 from unskew.graph.inspect import describe_onnx
 from unskew.graph.signature import Tensor
 from unskew.graph.splice import append, builder_for, extensible
-from unskew.heads.answers import Labels, Prediction, Scores
-from unskew.heads.detection import THRESHOLD, TOP_K, Detector, nms_iou
-from unskew.heads.fragments import box_rows
-from unskew.heads.spec import DETECTORS, Head
-from unskew.heads.view import View
 from unskew.recipe.facets import fixed_size
 from unskew.recipe.plan import make_plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
+from unskew.tasks.answers import Labels, Prediction, Scores
+from unskew.tasks.detection import THRESHOLD, TOP_K, Detector, nms_iou
+from unskew.tasks.fragments import box_rows
+from unskew.tasks.head import DETECTORS, Head
+from unskew.tasks.view import View
 
 _OBJECTS, _ROWS_EACH = 8, 6
 
@@ -48,7 +48,7 @@ class Post:
     clips: bool = True
 
 
-def write_model(job: Job, folder: Path, one_frame_size: bool) -> tuple[Post | None, list[str]]:
+def write_model(job: ExportJob, folder: Path, one_frame_size: bool) -> tuple[Post | None, list[str]]:
     """Write the model, if there is one. Gives the post-processor that its head gets, and notes for the user."""
     if job.original is None:
         return None, ["It has no post-processor: export a model, with this as its --recipe, to get one."]

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image
 
 from unskew.errors import UnskewError
 from unskew.export.code.post import Post
-from unskew.export.job import Job, Written
-from unskew.export.pictures import draw
-from unskew.export.proof import TEST_FOLDER, TEST_SIZES
+from unskew.export.job import ExportJob, Written
+from unskew.export.synthetic_images import draw
+from unskew.export.verify import TEST_FOLDER, TEST_SIZES
 from unskew.formats import recipe_file
 from unskew.formats.deepstream.writer import MODEL
 from unskew.recipe.sizes import Size
@@ -27,14 +27,14 @@ _TURN_RIGHT = 6
 _SECONDS = 300
 
 
-class Run(NamedTuple):
+class SelfTest(NamedTuple):
     """What came of a self-test here."""
 
     words: str
     gap: float | None = None  # None if it could not be run
 
 
-def write_tests(job: Job, folder: Path, post: Post | None, awkward: bool) -> list[Path]:
+def write_tests(job: ExportJob, folder: Path, post: Post | None, awkward: bool) -> list[Path]:
     """Write pictures with `prep`'s tensors, and the post-processor's examples. Gives the pictures.
 
     An `awkward` one, which is transparent and lies on its side, tests the decoding.
@@ -80,7 +80,7 @@ def tolerance(recipe: Recipe, levels_off: Callable[[Resize, Pixels], float]) -> 
     return float(f"{error:.3g}")
 
 
-def run(commands: Sequence[Sequence[str]], folder: Path, how: str) -> Run:
+def run(commands: Sequence[Sequence[str]], folder: Path, how: str) -> SelfTest:
     """Each self-test prints a line that ends in its largest difference for each picture, and exits 0 if all is well."""
     lines = []
     for command in commands:
@@ -94,10 +94,10 @@ def run(commands: Sequence[Sequence[str]], folder: Path, how: str) -> Run:
         lines += done.stdout.splitlines()
     gaps = [float(line.split()[-1]) for line in lines if "largest difference" in line]
     result = f"are within {max(gaps):.3g} of" if max(gaps) else "equal, bit for bit,"
-    return Run(f"Its self-test passed {how}: the tensors {result} those of `unskew prep`.", max(gaps))
+    return SelfTest(f"Its self-test passed {how}: the tensors {result} those of `unskew prep`.", max(gaps))
 
 
-def written(job: Job, folder: Path, ran: Run, notes: Sequence[str]) -> Written:
+def written(job: ExportJob, folder: Path, ran: SelfTest, notes: Sequence[str]) -> Written:
     """The self-test holds the code to this recipe, and `check` holds the recipe to training's."""
     (folder / RECIPE).write_bytes(recipe_file.dumps(job.pipeline).encode())
     model = MODEL if job.original else None

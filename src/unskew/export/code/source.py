@@ -7,8 +7,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from unskew.formats.pipeline import Pipeline
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import FACETS, Facet, facets_of
-from unskew.recipe.words import describe
 from unskew.sources import is_present
 
 WIDTH = 120

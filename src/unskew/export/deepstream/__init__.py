@@ -6,27 +6,27 @@ from pathlib import Path
 from unskew.errors import UnskewError
 from unskew.export.deepstream.geometry import Geometry, choose_geometry
 from unskew.export.deepstream.outputs import Outputs, Trial, fitted_outputs
-from unskew.export.job import Job, Target, Written
+from unskew.export.job import ExportJob, ExportTarget, Written
 from unskew.export.model import plugin_notes, save, with_folded
-from unskew.export.plain import graph_of
+from unskew.export.to_onnx import graph_of
 from unskew.formats.deepstream.writer import CONFIG, LABELS, MODEL, config_text, label_text
 from unskew.formats.labels import read_labels
 from unskew.formats.pipeline import Labels, Pipeline
 from unskew.graph.fold import fold
 from unskew.graph.inspect import describe_onnx
 from unskew.graph.splice import append, builder_for, extensible
-from unskew.heads.spec import Head
 from unskew.recipe import Recipe, Size
 from unskew.recipe.facets import facets_of
 from unskew.recipe.plan import make_plan
 from unskew.recipe.steps import Move, Step
-from unskew.recipe.words import listed
+from unskew.tasks.head import Head
+from unskew.text import listed
 
 _OBJECTS_AT_ONCE = 16
 _MUXER_MULTIPLES = Size(4, 8)
 
 
-def _write(job: Job, folder: Path) -> Written:
+def _write(job: ExportJob, folder: Path) -> Written:
     original, pipeline = job.original, job.pipeline
     assert original
     if pipeline.recipe.decode.depth == "keep":
@@ -93,7 +93,7 @@ def _labels(pipeline: Pipeline, outputs: Outputs, head: Head) -> Labels:
     return given or tuple(tuple(map(str, range(count))) for count in counts)
 
 
-def _notes(job: Job, geometry: Geometry) -> list[str]:
+def _notes(job: ExportJob, geometry: Geometry) -> list[str]:
     notes = [geometry.note] if geometry.note else []
     if frame := job.frame_size:
         notes.append(
@@ -113,4 +113,4 @@ def _notes(job: Job, geometry: Geometry) -> list[str]:
     return notes
 
 
-DEEPSTREAM = Target(_write, (MODEL, CONFIG, LABELS), ("frame_size", "exact", "secondary", "replace_plugins"))
+DEEPSTREAM = ExportTarget(_write, (MODEL, CONFIG, LABELS), ("frame_size", "exact", "secondary", "replace_plugins"))

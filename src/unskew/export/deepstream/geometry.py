@@ -9,8 +9,8 @@ from unskew.data.files import Paths, find_files
 from unskew.data.samples import Sample
 from unskew.data.stream import with_progress
 from unskew.errors import UnskewError
-from unskew.export.job import Job
-from unskew.export.proof import decisions_changed
+from unskew.export.job import ExportJob
+from unskew.export.verify import decisions_changed
 from unskew.formats.deepstream.advice import closest_filter, effects
 from unskew.formats.deepstream.writer import Scaler
 from unskew.recipe import Cast, Crop, Exactly, Pad, Recipe, Resize, Size
@@ -40,7 +40,7 @@ class Geometry:
     note: str | None = None
 
 
-def choose_geometry(job: Job, original: Predictor) -> Geometry:
+def choose_geometry(job: ExportJob, original: Predictor) -> Geometry:
     recipe, frame = job.pipeline.recipe, job.frame_size
     if job.secondary and frame:
         raise UnskewError("a secondary gets objects of every size, so it cannot have a frame size or be exact.")
@@ -114,7 +114,7 @@ def _misplacement(recipe: Recipe, geometry: Geometry) -> float:
 def _measured(choices: list[Geometry], original: Predictor, images: Paths) -> Geometry:
     pipeline = original.pipeline
     recipes = (replace(pipeline.recipe, steps=(*one.scaler.moves, *one.inside)) for one in choices)
-    sides = [Predictor(original.backend, pipeline.doing(recipe)) for recipe in recipes]
+    sides = [Predictor(original.backend, pipeline.with_recipe(recipe)) for recipe in recipes]
     samples = with_progress([Sample(str(file), file) for file in find_files(images)], "Trying geometries")
     shares = [tally.share for tally in decisions_changed([original, *sides], samples)[1:]]
     best = min(range(len(choices)), key=lambda at: shares[at].value)

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unskew.errors import UnskewError
-from unskew.export.pictures import sample_pixels
+from unskew.export.synthetic_images import sample_pixels
 from unskew.graph.builder import Builder
 from unskew.graph.signature import Tensor
-from unskew.heads.answers import Answer, Scores
-from unskew.heads.decoder import cells_under, classes_last
-from unskew.heads.detection import THRESHOLD, TOP_K, nms_iou
-from unskew.heads.fragments import box_rows
-from unskew.heads.spec import DETECTORS, Head
 from unskew.recipe.plan import Plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
 from unskew.runtime.predictor import Picture, Predictor
+from unskew.tasks.answers import Answer, Scores
+from unskew.tasks.decoder import cells_under, classes_last
+from unskew.tasks.detection import THRESHOLD, TOP_K, nms_iou
+from unskew.tasks.fragments import box_rows
+from unskew.tasks.head import DETECTORS, Head
 
 Outputs = list[tuple[Tensor, str]]  # each with the value that it holds
 

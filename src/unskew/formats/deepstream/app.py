@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from unskew.findings import Origin
 from unskew.formats.deepstream.advice import Adviser
 from unskew.formats.deepstream.config import Config, named_path, present
 from unskew.formats.deepstream.element import open_config, read_element
@@ -14,7 +15,6 @@ from unskew.formats.deepstream.nvinfer import NVINFER
 from unskew.formats.deepstream.recognise import is_app
 from unskew.formats.deepstream.tensor import SCALING_FILTERS
 from unskew.formats.deepstream.values import Syntax, setting
-from unskew.formats.findings import Origin
 from unskew.formats.pipeline import Options, Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.tree import Node

@@ -8,7 +8,7 @@ from unskew.formats.deepstream.labels import BUILT_IN
 from unskew.formats.deepstream.parsers import PARSERS
 from unskew.formats.deepstream.values import setting
 from unskew.formats.syntax.tree import Node
-from unskew.heads.spec import BoxRules, ClassRules, Head
+from unskew.tasks.head import BoxRules, ClassRules, Head
 
 Clustering = Literal["nms", "dbscan", "hybrid", "none"]
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from unskew.findings import Origin
 from unskew.formats.deepstream.notes import Notes
 from unskew.formats.deepstream.values import Syntax, setting
-from unskew.formats.findings import Origin
 from unskew.formats.syntax.tree import Node
 from unskew.recipe.steps import Layout, Order
 

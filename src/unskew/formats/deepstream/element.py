@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from unskew.findings import Origin
 from unskew.formats.deepstream import keys
 from unskew.formats.deepstream.advice import Adviser
 from unskew.formats.deepstream.config import Config
@@ -21,12 +22,11 @@ from unskew.formats.deepstream.nvinferserver import (
 from unskew.formats.deepstream.parsers import PARSER_KEYS
 from unskew.formats.deepstream.recognise import is_server
 from unskew.formats.deepstream.tensor import Origins, Shape, read_tensor
-from unskew.formats.findings import Origin
 from unskew.formats.pipeline import Options, Pipeline, Trigger
 from unskew.formats.syntax.document import Document
-from unskew.heads.spec import Head
 from unskew.recipe import Recipe
 from unskew.recipe.facets import FACETS
+from unskew.tasks.head import Head
 
 _PREPROCESS_ONLY = {"network-input-shape", "target-unique-ids", "processing-width", "processing-height"}
 _PREPROCESS_ONLY |= {"network-color-format", "pixel-normalization-factor"}

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from unskew.findings import Origin
 from unskew.formats.deepstream.config import Config, present
-from unskew.formats.findings import Origin
 from unskew.formats.labels import label_document, label_rows, read_labels
 from unskew.formats.pipeline import Labels
 from unskew.formats.syntax.document import Document
-from unskew.heads.spec import Head
+from unskew.tasks.head import Head
 
 BUILT_IN = "built-in"
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from unskew.errors import UnskewError
+from unskew.findings import Origin
 from unskew.formats.deepstream.config import Config, named_path, present
 from unskew.formats.deepstream.nvinfer import NVINFER
 from unskew.formats.deepstream.tensor import Shape
-from unskew.formats.findings import Origin
 from unskew.formats.pipeline import Engine, Options
 from unskew.formats.syntax.tree import Node
 from unskew.graph.inspect import inspect_onnx

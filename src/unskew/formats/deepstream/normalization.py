@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from unskew.findings import Origin
 from unskew.formats.deepstream.config import Config, present
-from unskew.formats.findings import Origin
 from unskew.recipe import Normalize, Size, SubtractImage
 from unskew.recipe.presets import IMAGENET_MEAN
 from unskew.recipe.steps import Order, Pixels, Step

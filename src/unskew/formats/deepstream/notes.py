@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from unskew.formats.findings import Finding, Kind, Origin, Severity
+from unskew.findings import Finding, Kind, Origin, Severity
 from unskew.formats.syntax.tree import Node
 
 

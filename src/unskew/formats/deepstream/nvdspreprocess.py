@@ -1,10 +1,10 @@
 """What is particular to nvdspreprocess, which makes the tensor on behalf of nvinfer or nvinferserver."""
 
+from unskew.findings import Origin
 from unskew.formats.deepstream.config import Config, Element
 from unskew.formats.deepstream.keys import NVDSPREPROCESS as SCHEMA
 from unskew.formats.deepstream.model import stated_size
 from unskew.formats.deepstream.tensor import Origins, Shape
-from unskew.formats.findings import Origin
 
 NVDSPREPROCESS = Element(
     "nvdspreprocess",

@@ -4,7 +4,7 @@ from unskew.formats.deepstream.boxes import class_settings, nvinfer_boxes
 from unskew.formats.deepstream.config import Config, Element
 from unskew.formats.deepstream.keys import CLASS_ATTRS
 from unskew.formats.deepstream.parsers import parsed_head
-from unskew.heads.spec import Head, Task
+from unskew.tasks.head import Head, Task
 
 NVINFER = Element("nvinfer")
 

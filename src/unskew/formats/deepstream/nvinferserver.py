@@ -13,7 +13,7 @@ from unskew.formats.deepstream.tensor import Shape
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.prototext import parse_prototext
 from unskew.formats.syntax.tree import Node
-from unskew.heads.spec import BoxRules, ClassRules, Head, Task
+from unskew.tasks.head import BoxRules, ClassRules, Head, Task
 
 _PRE, _POST = "infer_config.preprocess", "infer_config.postprocess"
 _FILTERS = "output_control.detect_control"

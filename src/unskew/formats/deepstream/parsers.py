@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from unskew.formats.deepstream.config import Config
 from unskew.formats.deepstream.labels import BUILT_IN
-from unskew.heads.spec import Head, HeadName, Task
+from unskew.tasks.head import Head, HeadName, Task
 
 
 class Parser(NamedTuple):

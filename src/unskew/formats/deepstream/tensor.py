@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from unskew.findings import UNSTATED, Kind, Origin
 from unskew.formats.deepstream.config import Config
 from unskew.formats.deepstream.normalization import MeanImage, read_normalization
-from unskew.formats.findings import UNSTATED, Kind, Origin
 from unskew.recipe import Colour, Crop, Decode, Exactly, Fit, Multiple, Output, Pad, Recipe, Resize, Size
 from unskew.recipe.filters import FilterName
 from unskew.recipe.steps import Anchor, Layout, Move

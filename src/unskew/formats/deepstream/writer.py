@@ -9,10 +9,10 @@ from unskew.formats.deepstream.nvinfer import NVINFER, TASKS
 from unskew.formats.deepstream.tensor import SCALING_FILTERS, scaling
 from unskew.formats.deepstream.values import setting
 from unskew.formats.pipeline import Labels
-from unskew.heads.spec import Head
 from unskew.recipe import Size
 from unskew.recipe.facets import Facets
 from unskew.recipe.steps import Anchor, Move
+from unskew.tasks.head import Head
 
 MODEL, CONFIG, LABELS = "model.onnx", "nvinfer.txt", "labels.txt"
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unskew.formats.huggingface.geometry import Geometry
+from unskew.formats.huggingface.geometry import ProcessorGeometry
 from unskew.formats.huggingface.settings import Settings
 from unskew.recipe import Cast, Colour, Cover, Crop, Decode, Exactly, Normalize, Pad, Recipe, Resize
 from unskew.recipe.filters import FilterName
@@ -19,7 +19,7 @@ _ON_TENSORS: dict[FilterName, FilterName] = {
 }
 
 
-def backend_recipes(settings: Settings, geometry: Geometry, grey: tuple[Step, ...]) -> dict[str, Recipe]:
+def backend_recipes(settings: Settings, geometry: ProcessorGeometry, grey: tuple[Step, ...]) -> dict[str, Recipe]:
     """A recipe for each backend that can do these settings."""
     resample = settings["resample"].choice(_RESAMPLE, PILLOW_FILTERS["bilinear"])
     backends = [] if settings.row.rescales_first else ["pil"]
@@ -30,7 +30,9 @@ def backend_recipes(settings: Settings, geometry: Geometry, grey: tuple[Step, ..
     return {backend: _recipe(settings, geometry, grey, resample, pil=backend == "pil") for backend in backends}
 
 
-def _recipe(settings: Settings, geometry: Geometry, grey: tuple[Step, ...], resample: FilterName, pil: bool) -> Recipe:
+def _recipe(
+    settings: Settings, geometry: ProcessorGeometry, grey: tuple[Step, ...], resample: FilterName, pil: bool
+) -> Recipe:
     before = geometry.resize
     moves: list[Step] = []
     if before:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from unskew.heads.spec import Head
 from unskew.recipe.presets import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN, IMAGENET_STD
+from unskew.tasks.head import Head
 
 Defaults = Mapping[str, object]
 

@@ -15,31 +15,31 @@ _YOLOS_PATCH = 16
 _FORMS = "height and width; shortest_edge, with or without longest_edge; or max_height and max_width"
 
 
-class Geometry(NamedTuple):
+class ProcessorGeometry(NamedTuple):
     resize: SizeRule | None
     crops: tuple[Size, ...]
     pad: Size | None
 
 
-def read_geometry(settings: Settings, size: Size | None) -> Geometry:
+def read_geometry(settings: Settings, size: Size | None) -> ProcessorGeometry:
     """`size`, if given, replaces the size of the tensor."""
     crops = (_box(settings, "crop_size"),) if settings.on("do_center_crop") else ()
     pad = _box(settings, "pad_size") if settings.on("do_pad") and settings["pad_size"] else None
     if not settings.on("do_resize"):
-        geometry = Geometry(None, crops, pad)
+        geometry = ProcessorGeometry(None, crops, pad)
     elif settings.row.sizing == "convnext":
         if size is None or size.height == size.width:
             return _convnext(settings, size.height) if size else _convnext(settings, _shortest(settings), crops)
         raise UnskewError(f"{settings.name} makes only squares, not {size}.")
     else:
-        geometry = Geometry(_resize(settings), crops, pad)
+        geometry = ProcessorGeometry(_resize(settings), crops, pad)
     return _resized(geometry, size) if size else geometry
 
 
-def _convnext(settings: Settings, side: int, crops: tuple[Size, ...] = ()) -> Geometry:
+def _convnext(settings: Settings, side: int, crops: tuple[Size, ...] = ()) -> ProcessorGeometry:
     if side >= _CONVNEXT_STRETCHES_FROM:
-        return Geometry(Exactly(Size(side, side)), crops, None)
-    return Geometry(ShortSide(_with_margin(settings, side)), (Size(side, side), *crops), None)
+        return ProcessorGeometry(Exactly(Size(side, side)), crops, None)
+    return ProcessorGeometry(ShortSide(_with_margin(settings, side)), (Size(side, side), *crops), None)
 
 
 def _resize(settings: Settings) -> SizeRule:
@@ -58,19 +58,19 @@ def _resize(settings: Settings) -> SizeRule:
     return rule
 
 
-def _resized(geometry: Geometry, size: Size) -> Geometry:
+def _resized(geometry: ProcessorGeometry, size: Size) -> ProcessorGeometry:
     """A crop keeps its margin, a pad its letterbox, and anything else becomes a stretch."""
     resize, crops, pad = geometry
     if size == (pad or (crops and crops[-1])):
         return geometry
     if not crops:
-        return Geometry(Fit(size, "floor"), (), size) if pad else Geometry(Exactly(size), (), None)
+        return ProcessorGeometry(Fit(size, "floor"), (), size) if pad else ProcessorGeometry(Exactly(size), (), None)
     if isinstance(resize, ShortSide):
         resize = before_crop(size, resize.length, min(crops[0]))
     elif isinstance(resize, Exactly | Fit):
         box = Size(*(new * side // old for new, side, old in zip(size, resize.box, crops[0], strict=True)))
         resize = replace(resize, size=box)
-    return Geometry(resize, (size,), None)
+    return ProcessorGeometry(resize, (size,), None)
 
 
 def _with_margin(settings: Settings, side: int) -> int:

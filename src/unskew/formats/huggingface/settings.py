@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.huggingface.classes import PROCESSORS
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json

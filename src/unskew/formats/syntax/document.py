@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 
 MAX_BYTES = 8 << 20
 MAX_PARSED = 1 << 20  # the parsers written in Python take seconds for each megabyte

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from unskew.errors import UnskewError, unknown_choice
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.syntax.document import Document
 
 MAX_DEPTH = 64

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.labels import label_document, read_labels
 from unskew.formats.pipeline import Labels
 from unskew.formats.syntax.tree import Node

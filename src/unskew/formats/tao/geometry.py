@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from unskew.formats.findings import Finding
+from unskew.findings import Finding
 from unskew.formats.tao.inputs import RCNN_IMAGE, Fields, length
 from unskew.formats.tao.spec import Parts, Spec
 from unskew.recipe import Cover, Crop, Exactly, Fit, Pad, Resize, Scale, ShortSide, Size

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from unskew.formats.syntax.tree import Node
-from unskew.formats.tao.spec import Input, Spec
+from unskew.formats.tao.spec import InputShape, Spec
 from unskew.recipe.sizes import Size, check_lengths
 
 RCNN_IMAGE = "model_config.input_image_config"
@@ -19,7 +19,7 @@ class Fields:
     depth: str | None = None
     default: Size | None = None
 
-    def __call__(self, spec: Spec) -> Input:
+    def __call__(self, spec: Spec) -> InputShape:
         height, width = self.default or (None, None)
         height = length(spec, f"{self.prefix}height", height)
         width = length(spec, f"{self.prefix}width", width)
@@ -32,7 +32,7 @@ class Fields:
             depth = node.choice({"0": 8, "8": 8, "16": 16}, 8)
             if depth == 16 and channels != 1:
                 raise node.error(f"TAO takes 16-bit images with one channel only. Set {self.prefix}{self.channels}: 1.")
-        return Input(Size(height, width) if height and width else None, channels, depth)
+        return InputShape(Size(height, width) if height and width else None, channels, depth)
 
 
 def length(spec: Spec, path: str, default: int | None = None) -> int | None:
@@ -68,16 +68,16 @@ class OneField:
     path: str
     default: Size | None = None
 
-    def __call__(self, spec: Spec) -> Input:
+    def __call__(self, spec: Spec) -> InputShape:
         node = spec.get(self.path, "geometry", default=self.default)
-        return Input(size_of(node) if node else self.default)
+        return InputShape(size_of(node) if node else self.default)
 
 
-def classifier_tf1(spec: Spec) -> Input:
+def classifier_tf1(spec: Spec) -> InputShape:
     return _channels_and_size(spec.get("model_config.input_image_size", "geometry", "channels"))
 
 
-def classifier_tf2(spec: Spec) -> Input:
+def classifier_tf2(spec: Spec) -> InputShape:
     tao4 = spec.get("model.input_image_size", "geometry", "channels")
     if tao4:
         depth = spec.get("model.input_image_depth", "decode").choice({"8": 8, "16": 16}, 8)
@@ -85,27 +85,27 @@ def classifier_tf2(spec: Spec) -> Input:
     return Fields("model.input_", "channels", "image_depth", Size(256, 256))(spec)
 
 
-def efficientdet_tf2(spec: Spec) -> Input:
+def efficientdet_tf2(spec: Spec) -> InputShape:
     tao4 = spec.get("dataset.image_size", "geometry")
-    return Input(size_of(tao4)) if tao4 else Fields("model.input_", default=Size(512, 512))(spec)
+    return InputShape(size_of(tao4)) if tao4 else Fields("model.input_", default=Size(512, 512))(spec)
 
 
-def detr(spec: Spec) -> Input:
+def detr(spec: Spec) -> InputShape:
     """The size of the exported model, which an engine's spec repeats."""
     engine = Fields("gen_trt_engine.input_")(spec)
     return engine if engine.size else Fields("export.input_", default=Size(544, 960))(spec)
 
 
-def faster_rcnn(spec: Spec) -> Input:
+def faster_rcnn(spec: Spec) -> InputShape:
     channels = spec.get(f"{RCNN_IMAGE}.image_type", "channels").choice({"RGB": 3, "GRAY_SCALE": 1}, 3)
     return Fields(f"{RCNN_IMAGE}.size_height_width.")(spec)._replace(channels=channels)
 
 
-def _channels_and_size(node: Node) -> Input:
+def _channels_and_size(node: Node) -> InputShape:
     if not node:
-        return Input(None)
+        return InputShape(None)
     channels, height, width = whole_numbers(node, "channels,height,width", 3)
-    return Input(_checked_size(node, height, width), _checked_channels(node, channels))
+    return InputShape(_checked_size(node, height, width), _checked_channels(node, channels))
 
 
 def _checked_size(node: Node, height: int, width: int) -> Size:

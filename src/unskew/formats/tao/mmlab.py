@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from unskew.errors import unknown_choice
-from unskew.formats.findings import Origin
+from unskew.findings import Origin
 from unskew.formats.syntax.tree import Node
 from unskew.formats.tao.inputs import size_of, whole_numbers
-from unskew.formats.tao.spec import Input, Parts, Spec
+from unskew.formats.tao.spec import InputShape, Parts, Spec
 from unskew.recipe import Crop, Exactly, Fit, Resize, ShortSide, Size
 from unskew.recipe.filters import FilterName
 
@@ -32,10 +32,10 @@ _FILTERS: dict[str, dict[str, FilterName]] = {
 }
 
 
-def read_input(spec: Spec) -> Input:
+def read_input(spec: Spec) -> InputShape:
     """The size that the last transform with a fixed size leaves."""
     rules = (move.to for move in reversed(_moves(spec)))
-    return Input(next((rule.box for rule in rules if isinstance(rule, Exactly)), None))
+    return InputShape(next((rule.box for rule in rules if isinstance(rule, Exactly)), None))
 
 
 def geometry(spec: Spec) -> Parts:

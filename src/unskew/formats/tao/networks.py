@@ -9,11 +9,20 @@ from unskew.formats.tao import classes, geometry, inputs, mmlab, values
 from unskew.formats.tao.classes import BACKGROUND, Mapped, OnDisk
 from unskew.formats.tao.geometry import LETTERBOX_GREY, LETTERBOX_MEAN, CentreCrop, Letterbox, Stretch
 from unskew.formats.tao.inputs import Fields, OneField
-from unskew.formats.tao.spec import Input, Part, Parts, Spec
-from unskew.formats.tao.values import BGR, RGB, TORCH_CALIBRATION, Caffe, Channels, Classifier, MeanAndStd, torch_mode
-from unskew.heads.spec import Head
+from unskew.formats.tao.spec import InputShape, Part, Parts, Spec
+from unskew.formats.tao.values import (
+    BGR,
+    RGB,
+    TORCH_CALIBRATION,
+    Caffe,
+    Classifier,
+    ColourOrder,
+    MeanAndStd,
+    torch_mode,
+)
 from unskew.recipe import Cast, Normalize, Output, Size
 from unskew.recipe.presets import OPENCV_DECODE, TO_UNIT
+from unskew.tasks.head import Head
 
 STAGES = ("evaluate", "inference", "deploy", "calibration")
 Route = tuple[Part, ...]
@@ -29,7 +38,7 @@ class Network:
 
     name: str
     evidence: tuple[str, ...]
-    input: Callable[[Spec], Input]
+    input: Callable[[Spec], InputShape]
     stages: Mapping[str, Route]
     head: Head
     labels: Callable[[Spec], Labels] | None = None
@@ -90,7 +99,7 @@ _SSD = Network(
     Mapped(before=BACKGROUND),
     _NMS,
 )
-_OPENCV_BGR = Channels("BGR", "opencv")
+_OPENCV_BGR = ColourOrder("BGR", "opencv")
 _LPRNET = Network(
     "lprnet",
     ("lpr_config",),
@@ -110,7 +119,7 @@ _FASTER_RCNN = Network(
     inputs.faster_rcnn,
     _stages(
         (RGB, _FLOAT, geometry.detectnet_evaluate, values.faster_rcnn),
-        (OPENCV_DECODE, Channels("RGB", "opencv"), _FLOAT, geometry.faster_rcnn_inference, values.faster_rcnn),
+        (OPENCV_DECODE, ColourOrder("RGB", "opencv"), _FLOAT, geometry.faster_rcnn_inference, values.faster_rcnn),
         (BGR, _FLOAT, LETTERBOX_MEAN, Caffe(f"{inputs.RCNN_IMAGE}.image_channel_mean")),
         _CAFFE_CALIBRATION,
     ),

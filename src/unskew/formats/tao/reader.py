@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from unskew.errors import unknown_choice
-from unskew.formats.findings import Kind, Origin
+from unskew.findings import Kind, Origin
 from unskew.formats.pipeline import Labels, Options, Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.prototext import parse_prototext
@@ -15,10 +15,10 @@ from unskew.formats.syntax.yaml_text import parse_yaml
 from unskew.formats.tao.networks import NETWORKS, STAGES, Network
 from unskew.formats.tao.spec import Part, Piece, Spec, UnknownStageError, locate
 from unskew.formats.tao.spelling import misspellings
-from unskew.heads.spec import Head
 from unskew.recipe import Decode, Normalize, Output, Recipe
 from unskew.recipe.facets import FACETS
 from unskew.recipe.steps import Step
+from unskew.tasks.head import Head
 
 _COMMENT = re.compile(r"#.*")
 _PROTOBUF_BLOCK = re.compile(

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from unskew.errors import UnskewError
-from unskew.formats.findings import Finding, Kind, Origin
+from unskew.findings import Finding, Kind, Origin
 from unskew.formats.syntax.tree import MAX_DEPTH, Node
 from unskew.recipe import Decode, Output, Size
 from unskew.recipe.steps import Step
@@ -30,7 +30,7 @@ class UnknownStageError(UnskewError):
     """The spec does not say enough for this stage, though it may for the others."""
 
 
-class Input(NamedTuple):
+class InputShape(NamedTuple):
     size: Size | None
     channels: int = 3
     depth: int = 8
@@ -39,7 +39,7 @@ class Input(NamedTuple):
 @dataclass
 class Spec:
     root: Node
-    read_input: Callable[["Spec"], Input]
+    read_input: Callable[["Spec"], InputShape]
     given_size: Size | None
     asked: dict[str, tuple[Kind, ...]] = field(default_factory=dict)
     origins: dict[Kind, list[Origin]] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class Spec:
     findings: list[Finding] = field(default_factory=list)
 
     @cached_property
-    def input(self) -> Input:
+    def input(self) -> InputShape:
         return self.read_input(self)
 
     @property

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 
-from unskew.formats.findings import Finding, Kind
+from unskew.findings import Finding, Kind
 from unskew.formats.syntax.tree import Node
 from unskew.formats.tao.spec import locate
 from unskew.recipe.facets import FACETS

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from unskew.formats.findings import Finding
+from unskew.findings import Finding
 from unskew.formats.syntax.tree import Node
 from unskew.formats.tao.inputs import RCNN_IMAGE
 from unskew.formats.tao.spec import Part, Parts, Spec
@@ -24,7 +24,7 @@ TORCH_CALIBRATION = Normalize(_PIXEL_MEAN, scale=(1 / (255 * _TORCH_STD),))
 
 
 @dataclass(frozen=True)
-class Channels:
+class ColourOrder:
     """The colour order, or grey for a one-channel model. Grey is rounded if it comes before the cast to float."""
 
     order: Literal["RGB", "BGR"]
@@ -37,7 +37,7 @@ class Channels:
             yield Colour("BGR")
 
 
-RGB, BGR = Channels("RGB"), Channels("BGR")
+RGB, BGR = ColourOrder("RGB"), ColourOrder("BGR")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from unskew.graph.lower.layers import batch_tile, resize_nearest
 from unskew.graph.lower.plugin import Plugin
 from unskew.graph.signature import Tensor
 from unskew.graph.walk import parts
-from unskew.recipe.words import listed
+from unskew.text import listed
 
 # A rule returns the values that replace the node's outputs: by name alone if they have the type of its input.
 RULES: dict[str, Callable[[Builder, Plugin], Sequence[Tensor | str]]] = {

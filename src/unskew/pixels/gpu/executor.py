@@ -13,7 +13,7 @@ import torch
 from unskew.errors import UnskewError
 from unskew.pixels.batches import check_shape
 from unskew.pixels.gpu.frames import as_tensor, decoded, upload
-from unskew.pixels.gpu.launch import Job, current_stream, launch_alike, launch_each
+from unskew.pixels.gpu.launch import ImageJob, current_stream, launch_alike, launch_each
 from unskew.pixels.gpu.passes import Kind, Pass, passes
 from unskew.pixels.gpu.values import mapped, mean_colour
 from unskew.recipe.plan import Plan
@@ -30,10 +30,10 @@ class _Program(NamedTuple):
     passes: list[Pass]
     tables: list[Any]  # each pass's, on the GPU
 
-    def job(self, index: int, picture: tuple[int, ...], out: int) -> Job:
+    def job(self, index: int, picture: tuple[int, ...], out: int) -> ImageJob:
         """`picture` is an address and three strides."""
         table, colour = self.tables[index].data_ptr(), self.passes[index].colour
-        return Job._make((*picture, out, table, table + colour if colour else 0))
+        return ImageJob._make((*picture, out, table, table + colour if colour else 0))
 
 
 def _prepare(planner: Callable[[Size], Plan], start: Pixels, size: Size, device: Any, _stream: int) -> _Program:

@@ -8,18 +8,18 @@ the table that it reads. Addresses come as integers, because each picture of a l
 import triton
 import triton.language as tl
 
-from unskew.pixels.gpu.sums import Axis, Window, fixed_across, fixed_down, floats, load, pairs, store
+from unskew.pixels.gpu.sums import AxisTaps, Window, fixed_across, fixed_down, floats, load, pairs, store
 
 # A table begins with two axes and then these, as int32.
-_AXIS = tl.constexpr(len(Axis._fields))
-_TRANSPOSED, _CHANNEL_STRIDE, _VALUES = (tl.constexpr(2 * len(Axis._fields) + index) for index in range(3))
+_AXIS = tl.constexpr(len(AxisTaps._fields))
+_TRANSPOSED, _CHANNEL_STRIDE, _VALUES = (tl.constexpr(2 * len(AxisTaps._fields) + index) for index in range(3))
 _JOB = tl.constexpr(7)
 _INTEGERS = "jobs source row pixel channel out table fill source_step out_step scratch slot band across down count"
 
 
 @triton.jit
 def _axis(table, fields, WEIGHT: tl.constexpr):
-    return Axis(
+    return AxisTaps(
         (table + tl.load(fields)).to(tl.pointer_type(tl.int32)),
         (table + tl.load(fields + 1)).to(tl.pointer_type(WEIGHT)),
         tl.load(fields + 2),

@@ -20,7 +20,7 @@ _ENOUGH_TILES = 2048  # to fill a large GPU
 _SCRATCH_WORDS = 1 << 25
 
 
-class Job(NamedTuple):
+class ImageJob(NamedTuple):
     """One picture: addresses, and strides in elements."""
 
     source: int
@@ -46,19 +46,19 @@ def current_stream(device: Any) -> int:
     return 0 if device.index is None else int(driver.active.get_current_stream(device.index))
 
 
-def launch_alike(one: Pass, job: Job, count: int, steps: tuple[int, int], device: Any) -> None:
+def launch_alike(one: Pass, job: ImageJob, count: int, steps: tuple[int, int], device: Any) -> None:
     """`job` is the first picture. `steps` are the bytes to the next source and the next canvas."""
     _launch(one.kind, 0, job, steps, _tiling(one.kind.arithmetic, count, *one.tiled, one.span, one.stride), device)
 
 
-def launch_each(passes: Sequence[Pass], jobs: Sequence[Job], device: Any) -> None:
+def launch_each(passes: Sequence[Pass], jobs: Sequence[ImageJob], device: Any) -> None:
     """The passes are of one kind."""
     kind, listed = passes[0].kind, upload(np.array(jobs, np.int64), device)
     largest = map(max, zip(*((*one.tiled, one.span, one.stride) for one in passes), strict=True))
     _launch(kind, listed.data_ptr(), jobs[0], (0, 0), _tiling(kind.arithmetic, len(jobs), *largest), device)
 
 
-def _launch(kind: Kind, jobs: int, job: Job, steps: tuple[int, int], tiling: Tiling, device: Any) -> None:
+def _launch(kind: Kind, jobs: int, job: ImageJob, steps: tuple[int, int], tiling: Tiling, device: Any) -> None:
     scratch = torch.empty(tiling.programs * tiling.slot, dtype=torch.int32, device=device)
     constants, compiled = _variant(kind)
     arguments = jobs, *job, *steps, scratch.data_ptr(), *tiling[1:], *constants

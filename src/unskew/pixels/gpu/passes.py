@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unskew.pixels.gpu.sums import Axis
+from unskew.pixels.gpu.sums import AxisTaps
 from unskew.recipe.plan import Box, Plan, Resample, Stage
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Cast, Colour, Dtype, Layout, Normalize, Pixels
@@ -102,7 +102,7 @@ def _pass(stage: Stage, then: Values | None, source: Pixels, layout: Layout) -> 
     (height, width), channels = stage.canvas, len(planes)
     strides = (width, 1, height * width) if layout == "CHW" else (width * channels, channels, 1)
     axes = [
-        Axis(
+        AxisTaps(
             first=offsets[2 * index],
             weights=offsets[2 * index + 1],
             span=one.span,

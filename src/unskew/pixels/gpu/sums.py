@@ -19,7 +19,7 @@ class Window(NamedTuple):
     channel: Any
 
 
-class Axis(NamedTuple):
+class AxisTaps(NamedTuple):
     """`first` points to [output], and `weights` to [tap, output]."""
 
     first: Any

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from unskew.errors import UnskewError
 from unskew.formats.pipeline import Pipeline
-from unskew.heads.answers import Answer, Boxes, Labels, Mask, Prediction, label_of
-from unskew.heads.detection import THRESHOLD
 from unskew.measure.compare import Example
 from unskew.pixels.decode import decode
-from unskew.recipe.words import count
 from unskew.report.drawing import draw
 from unskew.report.html.pictures import Figure
+from unskew.tasks.answers import Answer, Boxes, Labels, Mask, Prediction, label_of
+from unskew.tasks.detection import THRESHOLD
+from unskew.text import count
 
 SIDES = ("Training", "Deployment")
 _MOST_ANSWERS = 3

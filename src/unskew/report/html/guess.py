@@ -2,12 +2,12 @@
 
 from unskew.diagnose.guess.result import Candidate, GuessResult, Standing
 from unskew.recipe.facets import facets_of
-from unskew.recipe.words import count
 from unskew.report.guess_text import best_words, measure_words, notes_of, rankings
 from unskew.report.html.chart import Bar, Chart
 from unskew.report.html.page import Given, render
 from unskew.report.html.pictures import some_image, tensor_figures
 from unskew.report.terminal import figure
+from unskew.text import count
 
 _TONES: dict[Standing, str] = {"best": "same", "tie": "unknown"}
 

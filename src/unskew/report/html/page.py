@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unskew.recipe.words import count, listed
 from unskew.report.terminal import figure, percent, text
+from unskew.text import count, listed
 
 
 class Given(NamedTuple):

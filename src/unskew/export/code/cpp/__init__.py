@@ -10,11 +10,11 @@ from pathlib import Path
 from unskew.errors import UnskewError
 from unskew.export.code import selftest
 from unskew.export.code.cpp import literals
-from unskew.export.code.cpp.stages import Program
+from unskew.export.code.cpp.stages import CppProgram
 from unskew.export.code.post import Post, write_model
 from unskew.export.code.source import needed, render, summary
-from unskew.export.job import Job, Target, Written
-from unskew.export.proof import TEST_FOLDER
+from unskew.export.job import ExportJob, ExportTarget, Written
+from unskew.export.verify import TEST_FOLDER
 from unskew.formats.pipeline import Pipeline
 from unskew.pixels.decode import decode
 from unskew.recipe.facets import FACETS
@@ -27,7 +27,7 @@ _FLAGS = ("-std=c++17", "-O2")
 _COMMAND = f"{_COMPILERS[0]} {' '.join(_FLAGS)} {SELFTEST} -o selftest && ./selftest"
 
 
-def _write(job: Job, folder: Path) -> Written:
+def _write(job: ExportJob, folder: Path) -> Written:
     if job.frame_size is None:
         raise UnskewError(
             "--to cpp writes the resize tables for one image size. Give it with --frame-size HxW, height first, "
@@ -50,7 +50,7 @@ def _write(job: Job, folder: Path) -> Written:
 
 
 def header(pipeline: Pipeline, plan: Plan, post: Post | None = None) -> str:
-    program, parts = Program(plan, pipeline.recipe.decoded), _parts()
+    program, parts = CppProgram(plan, pipeline.recipe.decoded), _parts()
     used = [parts[name] for name in needed("\n".join([*program.tables, *program.lines]), parts, _names_in)]
     lines = summary(pipeline, literals.string, [facet for facet in FACETS if facet != "decode"])
     version = f"{zlib.crc32(repr((plan, program.tables, post)).encode()):08x}"
@@ -73,13 +73,13 @@ def _names_in(code: str) -> list[str]:
     return re.findall(r"\w+", re.sub("//.*", "", code))
 
 
-def _compile_and_run(folder: Path) -> selftest.Run:
+def _compile_and_run(folder: Path) -> selftest.SelfTest:
     compiler = next(filter(shutil.which, _COMPILERS), None)
     if compiler is None:
-        return selftest.Run("The code was NOT compiled or run, because there is no g++ or clang++ here.")
+        return selftest.SelfTest("The code was NOT compiled or run, because there is no g++ or clang++ here.")
     with tempfile.TemporaryDirectory() as scratch:
         program = str(Path(scratch) / "selftest")
         return selftest.run([[compiler, *_FLAGS, SELFTEST, "-o", program], [program]], folder, f"with {compiler}")
 
 
-CPP = Target(_write, (HEADER, SELFTEST, selftest.RECIPE), ("frame_size", "replace_plugins"), needs_model=False)
+CPP = ExportTarget(_write, (HEADER, SELFTEST, selftest.RECIPE), ("frame_size", "replace_plugins"), needs_model=False)

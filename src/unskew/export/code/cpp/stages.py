@@ -14,7 +14,7 @@ from unskew.recipe.values import FIXED_LUMA, LUMA, Values
 _FRAME = "frame"  # the template defines it
 
 
-class Program:
+class CppProgram:
     """`lines` lead from the frame to the picture called `result`, and use the constants in `tables`."""
 
     def __init__(self, plan: Plan, decoded: Pixels) -> None:

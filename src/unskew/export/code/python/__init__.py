@@ -12,8 +12,8 @@ from unskew.export.code.post import Post, write_model
 from unskew.export.code.python.link import MARK, link
 from unskew.export.code.python.steps import levels_off, mean_image_name, placement_lines, preprocess_lines
 from unskew.export.code.source import render, summary
-from unskew.export.job import Job, Target, Written
-from unskew.export.proof import TEST_FOLDER
+from unskew.export.job import ExportJob, ExportTarget, Written
+from unskew.export.verify import TEST_FOLDER
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.steps import SubtractImage
 
@@ -22,7 +22,7 @@ PREPROCESS, POSTPROCESS = "preprocess.py", "postprocess.py"
 _DISTRIBUTIONS = {"np": "numpy", "Image": "pillow", "cv2": "opencv-python-headless"}
 
 
-def _write(job: Job, folder: Path) -> Written:
+def _write(job: ExportJob, folder: Path) -> Written:
     post, notes = write_model(job, folder, one_frame_size=False)
     pictures = len(selftest.write_tests(job, folder, post, awkward=True))
     names = write_preprocessor(job.pipeline, folder, pictures, selftest.tolerance(job.pipeline.recipe, levels_off))
@@ -30,7 +30,7 @@ def _write(job: Job, folder: Path) -> Written:
     if post:
         _write_postprocessor(job.pipeline, post, folder, names)
     if "cv2" in names and not find_spec("cv2"):
-        ran = selftest.Run("The code was NOT run, because OpenCV is not installed here. Run its self-test.")
+        ran = selftest.SelfTest("The code was NOT run, because OpenCV is not installed here. Run its self-test.")
     else:
         ran = selftest.run([[sys.executable, "-B", script] for script in scripts], folder, "here")
     if ran.gap == 0:
@@ -73,4 +73,4 @@ def _write_postprocessor(pipeline: Pipeline, post: Post, folder: Path, defined: 
         (folder / TEST_FOLDER / f"output{output}.json").write_text(json.dumps(predictions, indent=1) + "\n")
 
 
-PYTHON = Target(_write, (PREPROCESS, selftest.RECIPE), ("frame_size", "replace_plugins"), needs_model=False)
+PYTHON = ExportTarget(_write, (PREPROCESS, selftest.RECIPE), ("frame_size", "replace_plugins"), needs_model=False)
