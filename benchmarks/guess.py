@@ -10,17 +10,31 @@ import argparse
 import random
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
 import unskew
-from unskew.backends import open_backend
-from unskew.backends.base import Backend
+from unskew.arguments import parse_argument
+from unskew.backends.base import Backend, ModelSource
 from unskew.data.files import find_files
 from unskew.diagnose.guess.candidates import value_choices
 from unskew.recipe.facets import facets_of
-from unskew.tasks.decoder import softmax
+from unskew.tasks.probabilities import softmax
+
+
+class RewrappedSource(ModelSource):
+    what = "a model that wants other values"
+
+    def __init__(self, backend):
+        super().__init__(parse_argument(backend.name))
+        self.backend = backend
+
+    @classmethod
+    def claims(cls, argument):
+        return False
+
+    def load(self, device):
+        return self.backend
 
 
 class Rewrapped(Backend):
@@ -58,16 +72,18 @@ def main():
     arguments = parser.parse_args()
 
     backend = Rewrapped(
-        open_backend(arguments.model), facets_of(unskew.load(arguments.recipe).recipe), arguments.softmax
+        unskew.Model(arguments.model, arguments.recipe).predictor.backend,
+        facets_of(unskew.load(arguments.recipe).recipe),
+        arguments.softmax,
     )
     files = find_files(arguments.folder)
     files = random.Random(1).sample(files, min(len(files), arguments.images))
     standings = []
-    with tempfile.TemporaryDirectory() as flat, patch("unskew.diagnose.guess.search.open_backend", lambda *_: backend):
+    with tempfile.TemporaryDirectory() as flat:
         for number, file in enumerate(files):
             Path(flat, f"{number}{file.suffix}").symlink_to(file.resolve())
         for name, backend.wants in value_choices(unskew.load("layout=chw"), channels=3).items():
-            result = unskew.guess(backend, flat, limit=len(files))
+            result = unskew.guess(RewrappedSource(backend), flat, limit=len(files))
             standings.append(next(one.standing for one in result.values if one.name == name))
             print(f"{name:28}{standings[-1]:7}{result.reason}", flush=True)
     print(f"{standings.count('best')} right, {standings.count('tie')} in a tie, of {len(standings)}")

@@ -10,8 +10,8 @@ def softmax(x):
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
-def summaries(result):
-    return " ".join(finding.summary for finding in result.findings)
+def codes(result):
+    return sorted(finding.code for finding in result.findings)
 
 
 def demo_scores(demo, files, order=-1):

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from unskew.measure.evaluate import evaluate as evaluate
     from unskew.quantize.command import quantize_model as quantize_model
     from unskew.recipe import Recipe as Recipe
-    from unskew.report.html.write import write_report as write_report
+    from unskew.report.web_page import write_report as write_report
     from unskew.runtime.model import Model as Model
-    from unskew.sources import load as load
+    from unskew.runtime.resolve import load as load
     from unskew.train.command import train_model as train_model
     from unskew.train.prune import prune_model as prune_model
 
@@ -33,12 +33,12 @@ _HOMES = {
     "evaluate": "measure.evaluate",
     "export_model": "export.command",
     "guess": "diagnose.guess.search",
-    "load": "sources",
+    "load": "runtime.resolve",
     "on_ray": "data.cluster",
     "prune_model": "train.prune",
     "quantize_model": "quantize.command",
     "train_model": "train.command",
-    "write_report": "report.html.write",
+    "write_report": "report.web_page",
 }
 __all__ = list(_HOMES)
 

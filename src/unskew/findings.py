@@ -1,14 +1,12 @@
-"""Where a value came from, and what is wrong with it."""
+"""Where a value came from, what is wrong with it, and the edits that put it right."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from typing import Literal, get_args
+from typing import Literal
 
+from unskew.codes import CODES, Kind
 from unskew.errors import location
-from unskew.recipe.facets import FACETS, Facet
-
-OtherKind = Literal["labels", "head", "config", "calibration", "precision", "model"]
-Kind = Facet | OtherKind
-KINDS: tuple[Kind, ...] = (*FACETS, *get_args(OtherKind))
+from unskew.recipe.facets import Facet
 
 Severity = Literal["skew", "unknown", "harmless"]
 
@@ -32,27 +30,75 @@ UNSTATED = Origin("unstated")
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One fault, or with the verdict `harmless` one thing worth knowing.
+class SetKey:
+    """Set a key of a config. `key` is nvinfer's name for it, and `text` is the line in the file's own syntax."""
 
-    `lines` are config lines that put it right. A reader's finding whose kind is a facet is a suspicion: `check`
-    compares that facet with training, and keeps the finding only as the explanation of a real difference.
-    One that is `standing` holds whatever training does, and is always shown.
+    key: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ReplaceLine:
+    """Put `text` in place of the first line that the finding cites."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class WriteLabels:
+    """Make these the lines of the label file."""
+
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """Text for the user to work in by hand, such as a line of Python."""
+
+    text: str
+
+
+Edit = SetKey | ReplaceLine | WriteLabels | Snippet
+
+
+def lines_of(edits: Iterable[Edit]) -> tuple[str, ...]:
+    return tuple(line for edit in edits for line in (edit.lines if isinstance(edit, WriteLabels) else [edit.text]))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault, or with the verdict `harmless` one thing worth knowing. `code` is listed in `codes.py`.
+
+    A reader's finding whose kind is a facet is only a suspicion: `check` compares that facet with training, and keeps
+    the finding as the explanation of a real difference. An `unconditional` one is a fault whatever training does.
     """
 
-    kind: Kind
+    code: str
     summary: str
     fix: str
     origins: tuple[Origin, ...] = ()
-    lines: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
     verdict: Severity = "skew"
-    standing: bool = field(default=False, repr=False, kw_only=True)
-    harmless: bool = field(init=False)
+    facet: Facet | None = field(default=None, repr=False, kw_only=True)  # for a code that can be about several
+    unconditional: bool = field(default=False, repr=False, kw_only=True)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "harmless", self.verdict == "harmless")
+    @property
+    def kind(self) -> Kind:
+        return self.facet or CODES[self.code].kind
+
+    @property
+    def harmless(self) -> bool:
+        return self.verdict == "harmless"
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return lines_of(self.edits)
+
+    def sets(self, key: str) -> bool:
+        return any(isinstance(edit, SetKey) and edit.key == key for edit in self.edits)
 
     def to_json(self) -> dict[str, object]:
         """A program that reads only `fix` gets the lines too."""
-        values = {one.name: getattr(self, one.name) for one in fields(self) if one.repr}
-        return values | {"fix": "\n".join([self.fix, *self.lines])}
+        values = {one.name: getattr(self, one.name) for one in fields(self) if one.repr and one.name != "edits"}
+        derived = {"fix": "\n".join([self.fix, *self.lines]), "lines": self.lines, "harmless": self.harmless}
+        return {"code": self.code, "kind": self.kind, **values, **derived}

@@ -1,5 +1,6 @@
-"""Lists and counts as they are written in a sentence."""
+"""Lists, counts and numbers as they are written in a sentence."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -16,3 +17,20 @@ def listed(items: Iterable[object], most: int | None = None) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith(('s', 'x')) else 's'}"
+
+
+def printable(words: str) -> str:
+    """Control characters in a file name or a label must not reach a terminal or a page."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", words)
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def interval_words(interval: tuple[float, float]) -> str:
+    return f"95% interval {percent(interval[0])} to {percent(interval[1])}"
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

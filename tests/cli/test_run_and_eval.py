@@ -179,7 +179,7 @@ def test_eval_of_a_classifier(cli, write):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (SEGMENTER, "masks or text"),
+        (SEGMENTER, "has no metric"),
         (DETECTOR, "Give --annotations"),
         ((*CLASSIFIER, "--annotations", "in"), "Drop --annotations"),
         (CLASSIFIER, "has 3 classes"),
@@ -278,7 +278,7 @@ def test_normalising_twice_is_a_warning(cli):
     inner = b.Conv(b.Div(b.Sub("x", 127.5), 127.5), np.eye(3, dtype=np.float32)[..., None, None])
     output = Tensor(b.Flatten(b.GlobalAveragePool(inner)), (None, 3), "float32")
     Path("m.onnx").write_bytes(b.model([Tensor("x", (None, 3, 32, 32), "float32")], [output]).SerializeToString())
-    command = ("run", "m.onnx", picture(Path("a.png")), "--recipe")
+    command = ("run", "m.onnx", picture(Path("a.png")), "--head", "classifier", "--recipe")
     assert cli(*command, "preset:yolox")[1] == ""  # which leaves pixels as they are
     assert "normalised twice" in cli(*command, RECIPE)[1]
 

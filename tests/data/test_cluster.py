@@ -17,10 +17,11 @@ import toy_media
 from toy_media import RECIPE, noise, picture, video
 
 import unskew
+from unskew.backends.ort import OnnxBackend
 from unskew.data.cluster import on_ray, spread
 from unskew.data.samples import Sample
 from unskew.errors import UnskewError
-from unskew.measure.activations import GraphBackend, histograms
+from unskew.measure.activations import histograms
 
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # read on import: it keeps Ray to loopback on any system
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -95,9 +96,9 @@ def test_histograms_equal_the_local_ones(joined, folder):
     model, random = onnx.load("detector.onnx"), np.random.default_rng(0)
     tensors = [node.output[0] for node in model.graph.node]
     feeds = [(str(at), {"x": random.normal(0, 2**at, (1, 3, 32, 32)).astype(np.float32)}) for at in range(20)]
-    local = histograms(model, "toy", tensors, feeds)
+    local = histograms(model, OnnxBackend(model, "toy"), tensors, feeds)
     with on_ray(joined):
-        remote = histograms(model, "toy", tensors, feeds)
+        remote = histograms(model, OnnxBackend(model, "toy"), tensors, feeds)
     assert list(remote) == list(local) != []
     for tensor, one in local.items():
         assert (remote[tensor].peak, remote[tensor].counts.tolist()) == (one.peak, one.counts.tolist())
@@ -145,11 +146,11 @@ def test_keys_encrypted_models_and_code_stay_here(folder, write):
     config = Path("nvinfer.txt").read_text().replace("[property]", "[property]\ntlt-model-key=s3cret")
     Path("keyed.txt").write_text(config)
     model = unskew.Model("keyed.txt", model="model.onnx")
-    assert model.pipeline.key == "s3cret"
+    assert model.pipeline.deepstream.key == "s3cret"
     assert b"s3cret" not in ray.cloudpickle.dumps(model)
 
     model.predictor.backend.name = str(write("a.etlt", bytes(4) + b"x" * 40))
-    for holder in (model, GraphBackend(onnx.load("detector.onnx"), model.predictor.backend.name)):
+    for holder in (model, OnnxBackend(onnx.load("detector.onnx"), model.predictor.backend.name)):
         with pytest.raises(UnskewError, match="is encrypted"):
             ray.cloudpickle.dumps(holder)
     model.predictor.pipeline = replace(model.pipeline, function=np.asarray)

@@ -89,12 +89,12 @@ def test_a_network_that_normalizes_in_its_graph_is_calibrated_on_raw_pixels(writ
 def test_coverage(audit, healthy):
     result = audit(healthy)
     assert result.verdict == "same"
-    assert "Missing scale and zero-point" in result.findings[0].summary
+    assert result.findings[0].code == "calibration.coverage"
 
     result = audit({name: value for name, value in healthy.items() if name != "relu"})
-    assert (result.verdict, result.findings[0].summary[:13]) == ("same", "1 of 5 layers")
+    assert (result.verdict, result.findings[0].code) == ("same", "calibration.coverage")
     result = audit({"image": 151.0, "a": 1, "b": 2, "c": 3})
-    assert (result.verdict, "another model" in result.findings[0].summary) == ("skew", True)
+    assert (result.verdict, result.findings[0].code) == ("skew", "calibration.coverage")
 
 
 def test_a_dead_range_matters_where_a_layer_takes_it(audit, healthy):
@@ -116,12 +116,12 @@ def test_the_cost_is_simulated_and_fresh_ranges_are_shown(audit, healthy, demo):
 
     unit = audit({name: value / 151 for name, value in healthy.items()}, images=demo / "images")
     (finding,) = (one for one in unit.findings if not one.harmless)
-    assert ("from 0 to 1" in finding.summary, finding.changed) == (True, unit.changed)
+    assert (finding.code, finding.changed) == ("calibration.input-range", unit.changed)
 
 
 def test_boxes_and_scores_that_share_a_scale(tmp_path, write):
     result = unskew.check(UNIT, save_detector(tmp_path / "qdq.onnx", output_range=640))
-    assert (result.verdict, result.findings[0].summary[:32]) == ("skew", "Boxes and scores share one scale")
+    assert (result.verdict, result.findings[0].code) == ("skew", "calibration.shared-scale")
     model = save_detector(tmp_path / "float.onnx")
     assert unskew.check(UNIT, write("a", cache_text({"image": 1, "joined": 640})), model=model).verdict == "unknown"
     assert unskew.check(UNIT, write("b", cache_text({"image": 1, "joined": 1.2})), model=model).verdict == "same"
@@ -174,7 +174,7 @@ def test_onnx_runtimes_own_quantiser(cli, demo, tmp_path, batch):
     theirs, ours = tmp_path / "theirs.onnx", tmp_path / "ours.onnx"
     quantize_static(demo / "model.onnx", theirs, Reader(), per_channel=True)
     result = unskew.check(demo / "spec.txt", theirs)
-    assert (result.verdict, "TensorRT takes only" in result.findings[0].summary) == ("same", True)
+    assert (result.verdict, result.findings[0].code) == ("same", "calibration.not-for-tensorrt")
     assert "cannot be built" in cli("build", theirs, "-o", "x.engine", "--dry-run").err
     assert "--model" in cli("convert", theirs, "-o", ours).err
     assert cli("convert", theirs, "-o", ours, "--model", demo / "model.onnx").code == 0

@@ -7,10 +7,14 @@ from graphs import save_colour_classifier, save_constant_model
 from PIL import Image
 
 import unskew
-from unskew.diagnose.result import CheckFinding, conclude
+from unskew.data.samples import Sample
+from unskew.diagnose.result import CheckFinding
 from unskew.diagnose.show import show
+from unskew.diagnose.verdict import Evidence, conclude
+from unskew.measure.compare import Tally
 from unskew.recipe import Output
-from unskew.tasks.share import Share
+from unskew.tasks.classification import Classification
+from unskew.tasks.classification.scores import Scores
 
 CASE_2 = "offsets=123.675;116.28;103.53\nnet-scale-factor=0.01735207357\nmaintain-aspect-ratio=1\n"
 NORMALIZE = "mean=0.485,0.456,0.406 std=0.229,0.224,0.225"
@@ -21,6 +25,10 @@ SCALE = "net-scale-factor=0.0039215697906911373\n"
 
 def faults(result):
     return [finding.kind for finding in result.findings if not finding.harmless]
+
+
+def codes(result):
+    return [finding.code for finding in result.findings if not finding.harmless]
 
 
 @pytest.fixture
@@ -133,39 +141,37 @@ PARSER = "parse-classifier-func-name=NvDsInferClassiferParseNonSoftmax\ncustom-l
     ("graph", "settings", "wanted"),
     [
         ({"after": softmax}, f"{SCALE}classifier-threshold=0.5", []),
-        ({}, f"{SCALE}classifier-threshold=0.5", [("head", "logits")]),
+        ({}, f"{SCALE}classifier-threshold=0.5", ["deepstream.logits"]),
         ({}, f"{SCALE}{PARSER}classifier-threshold=0.5", []),
-        ({"after": softmax}, SCALE + PARSER, [("head", "second")]),
-        ({"after": lambda b, x: b.Softmax(b.Softmax(x))}, SCALE, [("head", "twice")]),
-        ({"before": lambda b, x: b.Div(x, 255.0)}, SCALE, [("normalization", "twice")]),
+        ({"after": softmax}, SCALE + PARSER, ["head.softmax-twice"]),
+        ({"after": lambda b, x: b.Softmax(b.Softmax(x))}, SCALE, ["head.softmax-twice"]),
+        ({"before": lambda b, x: b.Div(x, 255.0)}, SCALE, ["model.normalizes-twice"]),
         ({"before": lambda b, x: b.Div(x, 255.0)}, "", []),
         ({"before": lambda b, x: b.Div(b.Sub(x, 0.45), 0.225)}, SCALE, []),
-        ({"shape": (None, 8, 8, 3)}, f"{SCALE}infer-dims=3;8;8", [("layout", "model takes")]),
+        ({"shape": (None, 8, 8, 3)}, f"{SCALE}infer-dims=3;8;8", ["model.layout"]),
         ({"shape": (None, 8, 8, 3)}, f"{SCALE}infer-dims=3;8;8\nnetwork-input-order=1", []),
-        ({}, f"{SCALE}network-type=0\nnum-detected-classes=1\ncluster-mode=2", [("head", "does not fit")]),
+        ({}, f"{SCALE}network-type=0\nnum-detected-classes=1\ncluster-mode=2", ["head.misfit"]),
     ],
 )
 def test_traps_that_need_the_model(graph, settings, wanted, tmp_path, write):
     model = save_colour_classifier(tmp_path / "m.onnx", **graph)
     write("labels.txt", "red" if "network-type=0" in settings else "red;green;blue")
     config = write("n.txt", CLASSIFIER + settings)
-    for result in (unskew.check(UNIT, config, model=model), show(unskew.load(config, model=model), model=model)):
-        found = [finding for finding in result.findings if not finding.harmless]
-        assert [finding.kind for finding in found] == [kind for kind, _ in wanted]
-        assert all(word in str(finding) for finding, (_, word) in zip(found, wanted, strict=True))
+    assert codes(show(unskew.load(config, model=model))) == wanted
+    # Against training, these two show as the difference that they cause.
+    as_difference = {"model.normalizes-twice": "recipe.normalization", "model.layout": "recipe.layout"}
+    assert codes(unskew.check(UNIT, config, model=model)) == [as_difference.get(code, code) for code in wanted]
 
 
 def test_labels_that_do_not_fit_the_model(tmp_path, write):
     write("labels.txt", "red;green")
     result = unskew.check(UNIT, write("n.txt", CLASSIFIER + SCALE), model=save_colour_classifier(tmp_path / "m.onnx"))
-    assert [f.summary for f in result.findings if not f.harmless] == [
-        "The model has 3 classes, but there are 2 labels."
-    ]
+    assert codes(result) == ["model.class-count"]
 
 
 def test_a_deployment_config_as_train_is_pointed_out(demo):
-    summaries = [finding.summary for finding in unskew.check(demo / "nvinfer.txt", demo / "spec.txt").findings]
-    assert any("wrong way round" in summary for summary in summaries)
+    findings = unskew.check(demo / "nvinfer.txt", demo / "spec.txt").findings
+    assert "check.train-is-deployment" in [finding.code for finding in findings]
 
 
 def test_efficientdet_is_deployed_on_raw_pixels(shared):
@@ -195,10 +201,14 @@ def test_a_detector_fed_the_wrong_colours_loses_boxes_and_map(shared):
 
 
 def test_differences_that_are_harmless_alone_are_not_cleared_together():
-    alone, together = (sum([Share.of_image(n < hits, 1) for n in range(400)], Share()) for hits in (0, 8))
-    findings = [CheckFinding(kind, "", "").costing(alone, 0.02) for kind in ("filter", "padding")]
+    alone, together = Tally(Classification(), 0), Tally(Classification(), 0)
+    first, second = (Scores((row,)) for row in np.eye(2))
+    for n in range(400):
+        alone.add(Sample("a", b""), [(first, first)])
+        together.add(Sample("a", b""), [(first, second if n < 8 else first)])
+    findings = [CheckFinding(f"recipe.{kind}", "", "").measured(alone, 0.02) for kind in ("filter", "padding")]
     assert all(finding.harmless for finding in findings)
-    assert conclude(findings, together, 0.02)[0] == "unknown"
+    assert conclude(Evidence(findings, [], total=together), 0.02)[0] == "unknown"
 
 
 def test_a_wrong_layout_counts_in_the_total_too(demo):

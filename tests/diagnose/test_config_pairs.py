@@ -74,14 +74,14 @@ def test_a_classifier_deployed_as_a_detector(check):
 
 
 def test_what_may_be_meant_is_a_note(check):
-    for result, words in [
-        (check(labels="background\ncar\ntruck\n"), "'van' is 'truck'"),
-        (check("parse-bbox", "#parse-bbox"), "The built-in parser cannot read"),
-        (check(size=(300, 300)), "own input size is 384x1248"),
-        (check("batch-size=1", "..."), ""),
+    for result, code in [
+        (check(labels="background\ncar\ntruck\n"), "labels.renamed"),
+        (check("parse-bbox", "#parse-bbox"), "deepstream.parser"),
+        (check(size=(300, 300)), "deepstream.size-overridden"),
     ]:
         assert result
-        assert any(words in finding.summary for finding in result.findings)
+        assert code in [finding.code for finding in result.findings]
+    assert check("batch-size=1", "...")
 
 
 def test_the_row_that_nvinfer_drops_from_an_odd_frame_is_rounding(check):

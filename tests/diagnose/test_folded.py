@@ -52,7 +52,7 @@ def test_other_frames_fall_outside_it(train, config, frame, verdict):
 def test_images_of_other_sizes_never_pass_for_agreeing(train, config, photos):
     result = unskew.check(train, config, images=photos[:4])
     assert (result.verdict, result.unreadable) == ("skew", ())
-    assert "exported for 108x192 frames" in result.findings[0].summary
+    assert result.findings[0].code == "export.other-frame-size"
 
 
 def test_doing_the_folded_part_again_is_found_and_measured(demo, train, config):
@@ -65,7 +65,7 @@ def test_doing_the_folded_part_again_is_found_and_measured(demo, train, config):
 def test_an_export_for_another_recipe_is_found(demo, config):
     result = unskew.check(demo / "spec.txt", config, images=demo / "images/red_oval")
     assert result.verdict == "skew"
-    assert "exported for another geometry" in result.findings[0].summary
+    assert result.findings[0].code == "export.other-recipe"
 
 
 def test_a_muxer_of_another_size_is_found(train, config):

@@ -10,15 +10,17 @@ from PIL import Image
 from rewrap import rewrap
 
 import unskew
-from unskew.data.samples import TrueBoxes
 from unskew.diagnose.guess.elimination import Elimination
-from unskew.diagnose.guess.measures import Measure, Seen, measure_for
 from unskew.graph.builder import Builder
 from unskew.graph.signature import Tensor
 from unskew.recipe import Size
 from unskew.recipe.facets import facets_of
-from unskew.tasks.answers import Boxes, Mask, Scores
-from unskew.tasks.decoder import softmax
+from unskew.tasks.classification import Classification
+from unskew.tasks.classification.scores import Scores
+from unskew.tasks.detection.boxes import Boxes
+from unskew.tasks.probabilities import softmax
+from unskew.tasks.ranking import Measure, Seen
+from unskew.tasks.segmentation import Mask, Segmentation
 
 DEMO, TIMM = "BGR, Caffe mean", "RGB, ImageNet mean and std"
 CROP = "resize=256 filter=pillow_bicubic"
@@ -210,26 +212,27 @@ def test_a_free_input_size_must_be_given(unlabelled, tmp_path):
 @given(st.integers(0, 2**32 - 1), st.floats(0.5, 3), st.floats(-9, 9))
 def test_the_top_logit_ignores_scale_shift_and_softmax(seed, scale, shift):
     logits = np.random.default_rng(seed).normal(size=(8, 50)).astype(np.float32)
-    measure = measure_for(Scores((logits[0],)), labelled=False)
+    measure = Classification().ranking(Scores((logits[0],)), labelled=False)
     plain, moved, squashed = (
-        measure.scores([Seen(Scores((row,)), None, None) for row in rows])
+        measure.scores([Seen(Scores((row,)), None, None, None) for row in rows])
         for rows in (logits, logits * scale + shift, softmax(logits * scale))
     )
     np.testing.assert_allclose([moved, squashed], [plain, plain], atol=1e-3)
 
 
-def test_mirrored_answers_are_turned_back():
+def test_mirrored_answers_are_flipped_back():
     size, one = Size(32, 64), np.ones(1)
-    box, turned = (Boxes(np.array([[x, 0.0, x + 10, 10]]), one, one) for x in (4, 50))
-    seen = Seen.of(box, turned, TrueBoxes(box.xyxy, one, np.array([False]), one), size)
-    np.testing.assert_allclose([seen.mirrored.xyxy, seen.truth.xyxy], [seen.answer.xyxy] * 2)
+
+    def seen(answer, mirrored):
+        return Seen(answer.without_size(size, False), mirrored.without_size(size, True), None, size)
+
+    boxes = seen(*(Boxes(np.array([[x, 0.0, x + 10, 10]]), one, one) for x in (4, 50)))
+    np.testing.assert_allclose(boxes.mirrored.xyxy, boxes.answer.xyxy)
 
     masks = np.random.default_rng(0).integers(0, 4, (8, *size)).repeat(2, axis=2)[..., :64]
-    measure = measure_for(Mask(masks[0]), labelled=False)
-    steady = measure.scores([Seen.of(Mask(mask), Mask(mask[:, ::-1]), None, size) for mask in masks])
-    stuck = measure.scores([Seen.of(Mask(masks[0]), Mask(masks[0, :, ::-1]), None, size)] * 8)
-    assert steady.min() > 0.6
-    assert not stuck.any()
+    measure = Segmentation().ranking(Mask(masks[0]), labelled=False)
+    assert measure.scores([seen(Mask(mask), Mask(mask[:, ::-1])) for mask in masks]).min() > 0.6
+    assert not measure.scores([seen(Mask(masks[0]), Mask(masks[0, :, ::-1]))] * 8).any()
 
 
 def test_equal_candidates_are_seldom_told_apart():

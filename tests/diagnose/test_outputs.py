@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from deployments import demo_scores, softmax, summaries, yolox_input
+from deployments import codes, demo_scores, softmax, yolox_input
 from models import TAO_OUTPUTS, mean_classifier, tao_detector
 
 import unskew
@@ -42,27 +42,26 @@ def test_right_outputs_are_the_same(demo, files, check_demo, saved):
 
 
 @pytest.mark.parametrize(
-    ("fault", "kind", "words"),
+    ("fault", "code"),
     [
-        (softmax, "head", "twice"),
-        (lambda x: np.log(x + 1e-30) + 3, "head", "softmax is missing"),
-        (lambda x: x.T, "layout", "transposed"),
-        (lambda x: x.T.ravel(), "layout", "transposed"),
-        (lambda x: x.reshape(6, -1), "layout", "reshaped"),
-        (lambda x: x[:, [2, 1, 0, 5, 3, 4]], "labels", "another order"),
-        (lambda x: np.roll(x, 1, axis=1), "labels", "off by 1"),
-        (lambda x: x.view(np.int32), "layout", "float32 values"),
-        (lambda x: x.astype(np.float16).view(np.float32), "layout", "float16 values"),
-        (lambda x: x.astype(np.int32), "precision", "cast to int32"),
-        (lambda x: x * (np.arange(len(x)) < 1)[:, None], "head", "only 1 of the 24"),
-        (lambda x: x * np.nan, "precision", "NaN"),
+        (softmax, "head.softmax-twice"),
+        (lambda x: np.log(x + 1e-30) + 3, "head.softmax-missing"),
+        (lambda x: x.T, "outputs.transposed"),
+        (lambda x: x.T.ravel(), "outputs.transposed"),
+        (lambda x: x.reshape(6, -1), "outputs.reshaped"),
+        (lambda x: x[:, [2, 1, 0, 5, 3, 4]], "labels.order"),
+        (lambda x: np.roll(x, 1, axis=1), "labels.offset"),
+        (lambda x: x.view(np.int32), "outputs.number-type"),
+        (lambda x: x.astype(np.float16).view(np.float32), "outputs.number-type"),
+        (lambda x: x.astype(np.int32), "outputs.cast-to-integer"),
+        (lambda x: x * (np.arange(len(x)) < 1)[:, None], "outputs.partly-filled"),
+        (lambda x: x * np.nan, "outputs.not-finite"),
     ],
 )
-def test_each_fault_is_named_alone(demo, files, check_demo, fault, kind, words):
+def test_each_fault_is_named_alone(demo, files, check_demo, fault, code):
     result = check_demo(fault(demo_scores(demo, files)))
     [finding] = [finding for finding in result.findings if not finding.harmless]
-    assert (result.verdict, finding.kind) == ("skew", kind)
-    assert words in finding.summary
+    assert (result.verdict, finding.code) == ("skew", code)
 
 
 def test_a_fault_before_the_model_is_measured_and_not_blamed_on_the_labels(demo, files, check_demo):
@@ -70,7 +69,7 @@ def test_a_fault_before_the_model_is_measured_and_not_blamed_on_the_labels(demo,
     result = check_demo(wrong)
     [finding] = result.findings
     assert (result.verdict, result.changed) == ("skew", (right.argmax(1) != wrong.argmax(1)).mean())
-    assert "before the model's outputs" in finding.summary
+    assert finding.code == "model.unexplained"
     assert "input.npy" in finding.fix
 
 
@@ -87,7 +86,7 @@ def test_logits_may_have_one_softmax(tmp_path, files, dump):
         for scores in (softmax(logits), softmax(softmax(logits)))
     ]
     assert results[0].verdict == "same"
-    assert "twice" in summaries(results[1])
+    assert "head.softmax-twice" in codes(results[1])
 
 
 @pytest.mark.parametrize(
@@ -114,7 +113,7 @@ def nms_outputs(count, boxes=0.0, scores=0.0, classes=0.0):
 def test_case_4_needs_no_model(dump, cli):
     ran = cli("check", "preset:caffe", dump(**nms_outputs(42)))
     assert ran.code == 1
-    assert "Three of the four outputs were never filled" in ran.out
+    assert "outputs.unfilled" in ran.out
 
 
 @pytest.mark.parametrize("outputs", [nms_outputs(0), nms_outputs(0, classes=-1), nms_outputs(3, 0.5, 0.9)])
@@ -134,12 +133,11 @@ def test_a_detector_with_a_plugin(shared, tmp_path, dump):
 
     assert check(count, boxes, scores, classes).verdict == "same"
     assert check(count, boxes).verdict == "unknown"
-    for arrays, words in [
-        ((count, 0 * boxes, 0 * scores, 0 * classes), "Three of the four outputs were never filled"),
-        ((count, boxes, classes, scores), "BatchedNMS_2 and BatchedNMS_3 are exchanged"),
-        ((count.view(np.float32), boxes, scores, classes), "int32 values"),
-        ((count, boxes.swapaxes(1, 2), scores, classes), "transposed"),
+    for arrays, code in [
+        ((count, 0 * boxes, 0 * scores, 0 * classes), "outputs.unfilled"),
+        ((count, boxes, classes, scores), "outputs.exchanged"),
+        ((count.view(np.float32), boxes, scores, classes), "outputs.number-type"),
+        ((count, boxes.swapaxes(1, 2), scores, classes), "outputs.transposed"),
     ]:
         result = check(*arrays)
-        assert (result.verdict, len(result.findings)) == ("skew", 1)
-        assert words in summaries(result)
+        assert (result.verdict, codes(result)) == ("skew", [code])

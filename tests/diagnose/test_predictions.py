@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from deployments import demo_scores, softmax, summaries, yolox_boxes, yolox_input
+from deployments import codes, demo_scores, softmax, yolox_boxes, yolox_input
 
 import unskew
 from unskew.demo.pictures import CLASSES
@@ -56,20 +56,19 @@ def test_right_classes_are_the_same_and_few_prove_nothing(demo, files, check_dem
 @pytest.mark.parametrize(
     ("make", "causes"),
     [
-        (lambda f, x: classified(f, x, offset=1), ["off by 1"]),
-        (lambda f, x: classified(f, x, offset=-1), ["too low"]),
-        (lambda f, x: classified(f, x[:, [1, 0, 2, 3, 4, 5]]), ["another order"]),
-        (lambda f, x: classified(f, x, names=CLASSES[::-1]), ["another order"]),
-        (lambda f, x: classified(f, softmax(x)), ["twice"]),
-        (lambda f, x: classified(f, softmax(x), offset=1), ["off by 1", "twice"]),
-        (lambda f, x: classified(f, x, floor=np.median(x.max(axis=1))), ["score floor"]),
+        (lambda f, x: classified(f, x, offset=1), ["labels.offset"]),
+        (lambda f, x: classified(f, x, offset=-1), ["labels.offset"]),
+        (lambda f, x: classified(f, x[:, [1, 0, 2, 3, 4, 5]]), ["labels.order"]),
+        (lambda f, x: classified(f, x, names=CLASSES[::-1]), ["labels.order"]),
+        (lambda f, x: classified(f, softmax(x)), ["head.softmax-twice"]),
+        (lambda f, x: classified(f, softmax(x), offset=1), ["head.softmax-twice", "labels.offset"]),
+        (lambda f, x: classified(f, x, floor=np.median(x.max(axis=1))), ["head.score-floor"]),
     ],
 )
-def test_a_classifiers_slips(demo, files, check_demo, make, causes):
+def test_a_classifiers_faults(demo, files, check_demo, make, causes):
     result = check_demo(make(files[::3], demo_scores(demo, files[::3])), files[::3], labels=list(CLASSES))
     assert result.verdict == "skew"
-    assert len(result.findings) == len(causes)
-    assert all(words in summaries(result) for words in causes)
+    assert codes(result) == causes
 
 
 def test_a_colour_swap_is_not_taken_for_a_label_order(demo, files, check_demo):
@@ -82,7 +81,7 @@ def test_a_colour_swap_is_not_taken_for_a_label_order(demo, files, check_demo):
 def test_missing_images_bar_an_all_clear(demo, files, check_demo):
     result = check_demo(classified(files[:-5], demo_scores(demo, files)))
     assert (result.verdict, result.images) == ("unknown", 235)
-    assert "missing from the file: 5" in summaries(result)
+    assert "predictions.missing-images" in codes(result)
 
 
 @pytest.mark.parametrize(
@@ -122,15 +121,15 @@ def sides(boxes):
     return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
 
 
-def detected(shared, images=12, how=(), place=lambda b, scale, size: b / scale, iou=0.65, floor=0.25, **slips):
+def detected(shared, images=12, how=(), place=lambda b, scale, size: b / scale, iou=0.65, floor=0.25, **faults):
     """Each file's boxes, scores and classes, through OpenCV's suppression."""
     cv2 = pytest.importorskip("cv2")
     for file, (rows, scale, size) in list(yolox_rows(shared, *how).items())[:images]:
-        boxes, classes = slips.get("suppressed", sides)(rows[:, :4]), rows[:, 5].astype(int)
-        groups = classes * slips.get("by_class", 1)
+        boxes, classes = faults.get("suppressed", sides)(rows[:, :4]), rows[:, 5].astype(int)
+        groups = classes * faults.get("by_class", 1)
         kept = list(cv2.dnn.NMSBoxesBatched(boxes.tolist(), rows[:, 4].tolist(), groups.tolist(), floor, iou))
-        kept = kept[: slips.get("most")]
-        yield file, place(rows[kept, :4], scale, size), rows[kept, 4], slips.get("rename", unchanged)(classes[kept])
+        kept = kept[: faults.get("most")]
+        yield file, place(rows[kept, :4], scale, size), rows[kept, 4], faults.get("rename", unchanged)(classes[kept])
 
 
 def unchanged(values):
@@ -158,33 +157,47 @@ def test_right_boxes_raise_no_alarm(shared, check_yolox):
 
 
 @pytest.mark.parametrize(
-    ("slips", "causes"),
+    ("place", "how"),
     [
-        ({"place": lambda b, scale, size: b}, ["pixels of the model's input"]),
-        ({"place": lambda b, scale, size: b / 416}, ["fractions of the model's input"]),
-        ({"place": lambda b, scale, size: b / scale / size}, ["fractions of the image"]),
-        ({"place": lambda b, scale, size: b / 416 * size}, ["stretched"]),
-        ({"place": lambda b, scale, size: (b - (416 - size * scale) / 2) / scale}, ["on both sides"]),
-        ({"place": lambda b, scale, size: sides(b / scale)}, ["xywh for xyxy"]),
-        ({"place": lambda b, scale, size: b[:, [1, 0, 3, 2]] / scale}, ["x and y exchanged"]),
-        ({"place": lambda b, scale, size: b / scale + [30, -12, 30, -12]}, ["by 30 pixels in x and -12"]),
-        ({"place": lambda b, scale, size: b / scale * 2}, ["scaled by 2 in x"]),
-        ({"place": lambda b, scale, size: b / scale / size * ([1920, 1080] * 2)}, ["frame"]),
-        ({"rename": lambda classes: classes + 1}, ["off by 1"]),
-        ({"rename": lambda classes: 79 - classes}, ["another order"]),
-        ({"floor": 0.6}, ["score floor"]),
-        ({"most": 2}, ["best 2 boxes"]),
-        ({"iou": 1.0}, ["no suppression"]),
-        ({"iou": 0.05, "by_class": 0}, ["across classes"]),
-        ({"iou": 0.45, "suppressed": unchanged, "images": 32}, ["corners for widths"]),
-        ({"place": lambda b, *_: b, "rename": lambda c: c + 1, "floor": 0.6}, ["model's input", "off by", "floor"]),
+        (lambda b, scale, size: b, "pixels of the model's input"),
+        (lambda b, scale, size: b / 416, "fractions of the model's input"),
+        (lambda b, scale, size: b / scale / size, "fractions of the image"),
+        (lambda b, scale, size: b / 416 * size, "stretched"),
+        (lambda b, scale, size: (b - (416 - size * scale) / 2) / scale, "on both sides"),
+        (lambda b, scale, size: sides(b / scale), "xywh for xyxy"),
+        (lambda b, scale, size: b[:, [1, 0, 3, 2]] / scale, "x and y exchanged"),
+        (lambda b, scale, size: b / scale + [30, -12, 30, -12], "by 30 pixels in x and -12"),
+        (lambda b, scale, size: b / scale * 2, "scaled by 2 in x"),
+        (lambda b, scale, size: b / scale / size * ([1920, 1080] * 2), "frame"),
     ],
 )
-def test_a_detectors_slips(shared, check_yolox, slips, causes):
-    result = check_yolox(detected(shared, **slips))
+def test_wrong_coordinates_are_one_code_whose_summary_says_which(shared, check_yolox, place, how):
+    result = check_yolox(detected(shared, place=place))
+    [finding] = [finding for finding in result.findings if finding.kind != "model" or finding.changed >= 0.05]
+    assert (result.verdict, finding.code) == ("skew", "boxes.coordinates")
+    assert how in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("faults", "causes"),
+    [
+        ({"rename": lambda classes: classes + 1}, ["labels.offset"]),
+        ({"rename": lambda classes: 79 - classes}, ["labels.order"]),
+        ({"floor": 0.6}, ["head.score-floor"]),
+        ({"most": 2}, ["boxes.limit"]),
+        ({"iou": 1.0}, ["boxes.too-few-suppressed"]),
+        ({"iou": 0.05, "by_class": 0}, ["boxes.too-many-suppressed"]),
+        ({"iou": 0.45, "suppressed": unchanged, "images": 32}, ["boxes.too-many-suppressed"]),
+        (
+            {"place": lambda b, *_: b, "rename": lambda c: c + 1, "floor": 0.6},
+            ["boxes.coordinates", "head.score-floor", "labels.offset"],
+        ),
+    ],
+)
+def test_a_detectors_faults(shared, check_yolox, faults, causes):
+    result = check_yolox(detected(shared, **faults))
     named = [finding for finding in result.findings if finding.kind != "model"]
-    assert (result.verdict, len(named)) == ("skew", len(causes)), summaries(result)
-    assert all(words in summaries(result) for words in causes)
+    assert (result.verdict, sorted(finding.code for finding in named)) == ("skew", causes)
     assert all(finding.changed < 0.05 for finding in result.findings if finding not in named)
 
 
@@ -209,4 +222,4 @@ def test_coco_results(shared, check_yolox):
     result = check_yolox(found, results(ids), annotations=annotations)
     assert (result.changed, result.accuracy.deploy) == (0, pytest.approx(result.accuracy.train, abs=0.01))
     assert check_yolox(found, results(range(80)), annotations=annotations).findings[0].kind == "labels"
-    assert "missing from the file" in summaries(check_yolox(found, results(ids, found[:10])))
+    assert "predictions.missing-images" in codes(check_yolox(found, results(ids, found[:10])))

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import unskew
 from unskew.errors import UnskewError
+from unskew.findings import lines_of
 from unskew.formats.deepstream import read, recognises
-from unskew.formats.pipeline import Options, Trigger
+from unskew.formats.deepstream_settings import Trigger
+from unskew.formats.pipeline import Options
 from unskew.formats.syntax.document import Document
 from unskew.recipe import Output, Size, SubtractImage
 from unskew.recipe.facets import FACETS, facets_of, fixed_size
@@ -132,27 +135,27 @@ def test_a_fault_has_its_line_and_its_correction(load, text, kind, line, lines):
 
 
 @pytest.mark.parametrize(
-    ("text", "kind", "words"),
+    ("text", "code"),
     [
-        (CLASSIFIER, "filter", "nearest"),
-        (CLASSIFIER, "labels", "no label file"),
-        (CLASSIFIER + "maintain-aspect-ratio=1", "padding", "black"),
-        (CLASSIFIER + "symmetric-padding=1", "geometry", "no effect"),
-        (CLASSIFIER + "offsets=124;117;104\nnet-scale-factor=0.017", "normalization", "One scale"),
-        (CLASSIFIER + "parse-func=4", "config", "not a key"),
-        (CLASSIFIER + "maintain-aspect-ration=0", "config", "maintain-aspect-ratio?"),
-        (CLASSIFIER + "scaling-filter=0\nscaling-filter=1 # bilinear", "config", "later line wins"),
-        (CLASSIFIER + "operate-on-gie-id=1", "config", "whole frames"),
-        (CLASSIFIER + "process-mode=2\nclassifier-async-mode=1", "config", "tracked"),
-        (CLASSIFIER + "[class-attrs-all]\nthreshold=0.5", "head", "detectors only"),
-        (DETECTOR, "head", "bottom edge"),
-        ("[property]\nnum-detected-classes=2\n[class-attrs-all]\ntopk=20", "head", "IoU 0.5"),
+        (CLASSIFIER, "deepstream.nearest-filter"),
+        (CLASSIFIER, "deepstream.no-labels"),
+        (CLASSIFIER + "maintain-aspect-ratio=1", "deepstream.black-padding"),
+        (CLASSIFIER + "symmetric-padding=1", "deepstream.symmetric-padding-unused"),
+        (CLASSIFIER + "offsets=124;117;104\nnet-scale-factor=0.017", "deepstream.one-scale"),
+        (CLASSIFIER + "parse-func=4", "deepstream.unknown-key"),
+        (CLASSIFIER + "maintain-aspect-ration=0", "deepstream.ignored-key"),
+        (CLASSIFIER + "scaling-filter=0\nscaling-filter=1 # bilinear", "deepstream.duplicate-key"),
+        (CLASSIFIER + "operate-on-gie-id=1", "deepstream.process-mode"),
+        (CLASSIFIER + "process-mode=2\nclassifier-async-mode=1", "deepstream.async-without-tracker"),
+        (CLASSIFIER + "[class-attrs-all]\nthreshold=0.5", "deepstream.threshold-ignored"),
+        (DETECTOR, "deepstream.bottom-edge"),
+        ("[property]\nnum-detected-classes=2\n[class-attrs-all]\ntopk=20", "deepstream.default-clustering"),
     ],
 )
-def test_what_may_be_right_is_only_a_note(load, text, kind, words):
+def test_what_may_be_right_is_only_a_note(load, text, code):
     pipeline = load(text)
     assert not faults(pipeline)
-    assert any(note.kind == kind and words in note.summary for note in pipeline.findings)
+    assert code in [note.code for note in pipeline.findings]
 
 
 @pytest.mark.parametrize(
@@ -209,11 +212,11 @@ def test_a_paste_takes_defaults_and_says_so(load, text):
     assert {finding.kind for finding in pipeline.findings} <= set(FACETS)
 
 
-def test_the_size_is_the_users_else_the_files_else_the_models(load, onnx_model, write):
+def test_the_size_is_the_users_else_the_files_else_the_models(write, load, onnx_model):
     onnx_model("m.onnx", ["n", 3, 32, 48])
     text = CLASSIFIER + "model-engine-file=m.engine\nonnx-file=m.onnx\n"
     assert fixed_size(load(text).recipe) == (32, 48)
-    assert fixed_size(load(text, model=onnx_model("other.onnx", [1, 3, 6, 8])).recipe) == (6, 8)
+    assert fixed_size(unskew.load(write("n.txt", text), model=onnx_model("other.onnx", [1, 3, 6, 8])).recipe) == (6, 8)
     assert fixed_size(load(text + "infer-dims=3;16;24").recipe) == (16, 24)
     assert fixed_size(load(text + "infer-dims=3;16;24", size=Size(2, 4)).recipe) == (2, 4)
     onnx_model("m.onnx", [1, 32, 48, 3])
@@ -235,7 +238,7 @@ def test_a_mean_image(load, tmp_path):
     assert "normalization" in load(text).unstated
     Image.new("RGB", (4, 2), (1, 2, 3)).save(tmp_path / "mean.ppm")
     assert SubtractImage(Size(2, 4), bytes([1, 2, 3] * 8)) in load(text).recipe.steps
-    assert "2x4" in faults(load(text + "infer-dims=3;8;8"))[0].summary
+    assert faults(load(text + "infer-dims=3;8;8"))[0].code == "deepstream.mean-file-size"
 
 
 @pytest.mark.parametrize(
@@ -283,13 +286,17 @@ def test_an_application_overrides_and_chains_its_models(load, write):
     write("secondary.txt", CLASSIFIER + "gie-unique-id=9\noperate-on-class-ids=1\nclassifier-async-mode=1")
     text = APP + secondary(0, 3, 2) + secondary(1, 2, 1) + secondary(2, 5, 6) + secondary(3, 6, 5)
     pipeline = load(text + secondary(4, 7, 1, "absent.txt"))
-    (child,) = pipeline.secondaries
-    assert (pipeline.trigger, child.trigger, child.muxer) == (None, Trigger(1, (1,)), ())
-    assert [each.unique_id for each in (child, *child.secondaries)] == [2, 3]
-    assert ["never runs" in fault.summary for fault in faults(pipeline)] == [True, True]
+    (child,) = pipeline.deepstream.secondaries
+    assert (pipeline.deepstream.trigger, child.deepstream.trigger, child.deepstream.muxer) == (
+        None,
+        Trigger(1, (1,)),
+        (),
+    )
+    assert [each.deepstream.unique_id for each in (child, *child.deepstream.secondaries)] == [2, 3]
+    assert [fault.code for fault in faults(pipeline)] == ["deepstream.secondary-unlinked"] * 2
     assert any("absent.txt" in caveat for caveat in pipeline.caveats)
     assert faults(child)[0].lines == ("classifier-async-mode=0",)
-    assert not faults(load(text + "[tracker]\nenable=1").secondaries[0])
+    assert not faults(load(text + "[tracker]\nenable=1").deepstream.secondaries[0])
     assert pickle.loads(pickle.dumps(pipeline)) == pipeline
 
 
@@ -299,7 +306,7 @@ def test_an_application_in_yaml(load, write):
     pipeline = load(text)
     assert not faults(pipeline)
     assert [axis.stop for axis in make_plan(pipeline.recipe, Size(100, 100)).axes] == [64, 32]
-    assert "primary.txt" in pipeline.advise("channels", facets_of(PRESETS["caffe"]())).fix
+    assert "primary.txt" in pipeline.advice("channels", facets_of(PRESETS["caffe"]())).fix
 
 
 def test_a_tensor_from_nvdspreprocess(load, write):
@@ -339,8 +346,10 @@ def test_refusals(load, text, message):
 def test_following_the_advice_gives_trainings_recipe(load, start, preset):
     training = replace(PRESETS[preset](), output=Output("HWC"))
     wanted, size = facets_of(training), fixed_size(training)
-    advise = load(start, size=size).advise
-    fixed = load(start + "\n".join(line for facet in FACETS for line in advise(facet, wanted).lines), size=size)
+    advise = load(start, size=size).advice
+    fixed = load(
+        start + "\n".join(line for facet in FACETS for line in lines_of(advise(facet, wanted).edits)), size=size
+    )
     got = facets_of(fixed.recipe)
     assert not faults(fixed)
     assert (got.order, got.output, got.resizes[0].filter) == (wanted.order, wanted.output, "deepstream_bilinear")
@@ -349,18 +358,18 @@ def test_following_the_advice_gives_trainings_recipe(load, start, preset):
 
 
 def test_advice_says_what_no_line_can_do(load):
-    advise, imagenet = load(CLASSIFIER + "infer-dims=3;256;256").advise, facets_of(PRESETS["imagenet"]())
+    advise, imagenet = load(CLASSIFIER + "infer-dims=3;256;256").advice, facets_of(PRESETS["imagenet"]())
     normalization, geometry = advise("normalization", imagenet), advise("geometry", imagenet)
-    assert normalization.lines == ("net-scale-factor=0.01735207357", "offsets=123.675;116.28;103.53")
-    assert geometry.lines == ("maintain-aspect-ratio=0", "infer-dims=3;224;224")
+    assert lines_of(normalization.edits) == ("net-scale-factor=0.01735207357", "offsets=123.675;116.28;103.53")
+    assert lines_of(geometry.edits) == ("maintain-aspect-ratio=0", "infer-dims=3;224;224")
     for advice in (normalization, geometry, advise("padding", facets_of(PRESETS["yolox"]()))):
         assert "inside the model" in advice.fix
 
 
 def test_a_channels_fix_reorders_offsets_unless_they_were_written_for_it(load):
     caffe = facets_of(PRESETS["caffe"]())
-    assert load("offsets=124;117;104").advise("channels", caffe).lines == (
+    assert lines_of(load("offsets=124;117;104").advice("channels", caffe).edits) == (
         "model-color-format=1",
         "offsets=104;117;124",
     )
-    assert load("offsets=104;117;124").advise("channels", caffe).lines == ("model-color-format=1",)
+    assert lines_of(load("offsets=104;117;124").advice("channels", caffe).edits) == ("model-color-format=1",)

@@ -21,7 +21,7 @@ def load(path):
 
 def alarms(pipeline):
     own = [finding.summary for finding in pipeline.findings if not finding.harmless]
-    return own + [summary for child in pipeline.secondaries for summary in alarms(child)]
+    return own + [summary for child in pipeline.deepstream.secondaries for summary in alarms(child)]
 
 
 def anchor(recipe):
@@ -43,7 +43,7 @@ def test_models_read_to_their_expected_values(configs):
         known_mean = "normalization" not in pipeline.unstated
         got = {
             "kind": TASKS.get(head.task, head.task),
-            "process_mode": "object" if pipeline.trigger else "frame",
+            "process_mode": "object" if pipeline.deepstream.trigger else "frame",
             "input_hw": None if recipe.is_open else list(fixed_size(recipe)),
             "layout": None if "layout" in pipeline.unstated else f"N{recipe.output.layout}",
             "channel_order": recipe.order,
@@ -66,12 +66,18 @@ def test_applications_read_to_their_expected_values(configs):
         if want["kind"] != "pipeline":
             continue
         pipeline = load(path)
-        assert [step.to.size for step in pipeline.muxer] == [Size(*want["muxer_hw"])]
-        assert pipeline.recipe.steps == pipeline.muxer + load(path.parent / want["primary"]["config"]).recipe.steps
-        assert pipeline.unique_id == want["primary"]["id"]
-        for child, wanted in zip(pipeline.secondaries, want["secondaries"], strict=True):
-            assert (child.unique_id, child.trigger.parent) == (wanted["id"], wanted["operate_on_gie_id"])
-            assert list(child.trigger.classes) == wanted["operate_on_class_ids"]
+        assert [step.to.size for step in pipeline.deepstream.muxer] == [Size(*want["muxer_hw"])]
+        assert (
+            pipeline.recipe.steps
+            == pipeline.deepstream.muxer + load(path.parent / want["primary"]["config"]).recipe.steps
+        )
+        assert pipeline.deepstream.unique_id == want["primary"]["id"]
+        for child, wanted in zip(pipeline.deepstream.secondaries, want["secondaries"], strict=True):
+            assert (child.deepstream.unique_id, child.deepstream.trigger.parent) == (
+                wanted["id"],
+                wanted["operate_on_gie_id"],
+            )
+            assert list(child.deepstream.trigger.classes) == wanted["operate_on_class_ids"]
             assert child.recipe == load(path.parent / wanted["config"]).recipe
         assert alarms(pipeline) == []
 

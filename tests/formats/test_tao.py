@@ -120,6 +120,7 @@ def test_the_corpus_reads_to_its_expected_values(corpus):
 
 def test_other_formats_are_not_recognised(shared, corpus):
     others = [path for path in (shared / "corpus").rglob("*") if path.is_file() and path not in corpus]
+    others = [path for path in others if not path.is_relative_to(shared / "corpus/more/tao")]
     assert len(others) > 30
     assert [path for path in others if tao.recognises(Document(path, path.read_bytes()))] == []
 

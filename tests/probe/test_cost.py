@@ -49,7 +49,7 @@ def test_a_loader_that_fails_on_grey_files_is_a_finding_and_the_rest_is_measured
     result = unskew.check(trained, no_convert, model=demo / "model.onnx", images=tmp_path)
     (finding,) = [one for one in result.findings if not one.harmless]
     assert (result.exit_code, result.images, result.changed, finding.kind) == (1, 10, 0, "decode")
-    assert "fails on 2 images, all grey" in finding.summary
+    assert finding.code == "function.fails"
     assert 'convert("RGB")' in finding.fix
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 import unskew
 from unskew import UnskewError
-from unskew.diagnose.dump import dump_pipeline, is_dump
+from unskew.probe.dump import read_dump
 from unskew.probe.synthetic_images import clouds, texture
 from unskew.recipe import Size
 from unskew.recipe.facets import COMMON_SIZES, facets_of
@@ -86,7 +86,7 @@ def test_probe_images_give_the_whole_recipe(tmp_path, cli, write):
     assert cli("show", TRAIN, "--probe-images", tmp_path / "probes").code == 0
     images, device = sorted((tmp_path / "probes").iterdir()), unskew.load("preset:yolox")
     dump = write("dump.bin", device.batch(images).tobytes())
-    found = dump_pipeline(unskew.load(TRAIN), dump, images)
+    found = read_dump(dump, images, unskew.load(TRAIN).recipe)
     assert (found.unstated, found.findings, found.recipe.decode.exif) == ((), (), "apply")
     assert np.array_equal(found.batch(images), device.batch(images))
     assert all(make_plan(found.recipe, size).axes == make_plan(device.recipe, size).axes for size in COMMON_SIZES)
@@ -115,8 +115,3 @@ def test_a_useless_dump_says_why(photo, write, content, words):
 def test_a_dump_needs_its_images(write):
     with pytest.raises(UnskewError, match="--images"):
         unskew.check(TRAIN, write("dump.bin", bytes(64)))
-
-
-def test_text_is_no_dump(write):
-    assert not is_dump(write("cal.bin", "TRT-8501-EntropyCalibration2\r\nInput: 4000890a\r\n"))
-    assert not is_dump(TRAIN)

@@ -108,7 +108,7 @@ def test_code_that_keeps_fractions_of_a_pixel_is_known_and_said_to_be_inexact(fu
     pipeline = unskew.load(function)
     assert make_plan(pipeline.recipe, Size(320, 640)).axes[1] == pytest.approx(columns)
     assert filter in words(pipeline, "filter")
-    assert ["within a pixel" in finding.summary for finding in pipeline.findings] == [True]
+    assert [finding.code for finding in pipeline.findings] == ["function.inexact-filter"]
     assert unskew.check(pipeline.recipe, pipeline).verdict == "harmless"
 
 

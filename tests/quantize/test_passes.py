@@ -6,11 +6,12 @@ import pytest
 from onnx import numpy_helper
 from small_networks import SHAPE, conv, feeds, network, outputs, weights
 
+from unskew.backends.ort import OnnxBackend
 from unskew.graph.builder import Builder
 from unskew.graph.layers import body, constants, find_layers, multiply_adds
 from unskew.graph.qdq import insert_qdq, read_ranges
 from unskew.graph.signature import Tensor
-from unskew.measure.activations import GraphBackend, histograms
+from unskew.measure.activations import histograms
 from unskew.quantize.bias import correct_biases
 from unskew.quantize.channels import channel_statistics
 from unskew.quantize.equalise import choose_factors, equalised
@@ -27,7 +28,7 @@ ACTIVATIONS = {
 
 
 def peaks(model):
-    found = histograms(model, "net", body(model.graph, find_layers(model.graph)), feeds())
+    found = histograms(model, OnnxBackend(model, "net"), body(model.graph, find_layers(model.graph)), feeds())
     return {name: one.peak for name, one in found.items()}
 
 
@@ -74,7 +75,7 @@ def test_a_decoders_fixed_weights_are_no_layer_and_get_no_ranges():
 def test_multiply_adds_are_counted_for_each_kind_of_layer():
     model = network()
     names = [node.output[0] for node in model.graph.node] + ["image"]
-    shapes = {name: array.shape for name, array in GraphBackend(model, "net", names).run(feeds()[0][1]).items()}
+    shapes = {name: array.shape for name, array in OnnxBackend(model, "net", inner=names).run(feeds()[0][1]).items()}
     shapes |= {tensor.name: tensor.dims for tensor in model.graph.initializer}
     per_pixel = [8 * 3 * 9, 8 * 9, 8 * 8, 8 * 8 * 9, 8 * 6 * 4]
     assert list(multiply_adds(model.graph, shapes).values()) == [*(256 * one for one in per_pixel), 6 * 12, 12 * 5]
@@ -84,7 +85,7 @@ def test_multiply_adds_are_counted_for_each_kind_of_layer():
 def test_equalising_by_any_factors_changes_nothing_in_float(name):
     model, rng = network(ACTIVATIONS[name]), np.random.default_rng(0)
     layers = find_layers(model.graph)
-    channels = channel_statistics(model, "net", layers, feeds())
+    channels = channel_statistics(model, OnnxBackend(model, "net"), layers, feeds())
     factors = {tensor: rng.uniform(0.01, 1, len(seen.peak)).astype(np.float32) for tensor, seen in channels.items()}
     assert len(factors) == len(layers)
     assert error(model, equalised(model, factors, channels)) < 1e-5
@@ -96,7 +97,7 @@ def test_equalising_by_any_factors_changes_nothing_in_float(name):
 def test_equalising_rescues_channels_of_unlike_sizes(name):
     model = network(ACTIVATIONS[name], spread=300)
     layers = find_layers(model.graph)
-    channels = channel_statistics(model, "net", layers, feeds())
+    channels = channel_statistics(model, OnnxBackend(model, "net"), layers, feeds())
     refined = Scheme(model, layers, peaks(model), channels, choose_factors(layers, channels))
     assert error(model, refined.quantised([])) < error(model, insert_qdq(model, peaks(model))) / 3
 

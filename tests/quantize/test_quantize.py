@@ -13,7 +13,7 @@ from unskew.graph.lower import plugins_in
 from unskew.graph.qdq import insert_qdq, read_ranges
 from unskew.quantize import agreement, images
 from unskew.quantize.command import quantize_model
-from unskew.report.html.write import write_report
+from unskew.report.web_page import write_report
 
 RECIPE = ("--recipe", "preset:imagenet", "--size", "16x16")
 
@@ -93,8 +93,8 @@ def test_what_is_written_passes_the_audit(made, demo):
 
 def test_held_out_images_are_read_for_nothing_but_the_last_count(demo, pictures, tmp_path, monkeypatch):
     read, counted = [], []
-    feeds, count = images.Images.feeds, agreement.AgreementMeter.count
-    monkeypatch.setattr(images.Images, "feeds", lambda self, *given: read.append(given) or feeds(self, *given))
+    feeds, count = images.ImageSample.feeds, agreement.AgreementMeter.count
+    monkeypatch.setattr(images.ImageSample, "feeds", lambda self, *given: read.append(given) or feeds(self, *given))
     monkeypatch.setattr(
         agreement.AgreementMeter, "count", lambda self, model: counted.append(self.files) or count(self, model)
     )
@@ -229,4 +229,4 @@ def test_a_plugin_stays_and_box_decoding_is_left_alone(shared, tmp_path):
     assert plugins_in(written) == ["BatchedNMSDynamic_TRT"]
     ranged = {*read_ranges(written), *read_calibration(tmp_path / "out/calibration.cache").ranges}
     assert not any(name.startswith(("decode", "output", "BatchedNMS")) for name in ranged)
-    assert unskew.Model(tmp_path / "out/model.onnx").predictor.identify() == "batched_nms"
+    assert unskew.Model(tmp_path / "out/model.onnx").predictor.head.name == "batched_nms"

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import unskew
-from unskew.report.html.chart import Bar, Chart
+from unskew.report.blocks import Bar, Chart
 
 ODD = "<b id=odd>&amp;\"caf\u00e9' {{ 7 * 7 }}"
 

@@ -1,42 +1,38 @@
-"""Thin back ends, and the choice among them."""
+"""Where models come from. Each source is one module here, and one entry in `SOURCES`."""
 
-import os
-from pathlib import Path
+from unskew.arguments import Argument, File, live_value, parse_argument
+from unskew.backends.base import ModelSource
+from unskew.backends.engine import EngineFile
+from unskew.backends.etlt_file import EtltFile
+from unskew.backends.live_module import LiveModule
+from unskew.backends.onnx_file import OnnxFile
+from unskew.backends.pt2_file import ProgramFile
+from unskew.backends.published import PublishedModel
+from unskew.backends.unusable import UnusableFile
+from unskew.formats.pipeline import Pipeline
 
-from unskew.backends.base import Backend
-from unskew.backends.device import Device
-from unskew.errors import UnskewError, require
-from unskew.formats.model_file import runnable_kind
-from unskew.sources import is_name
-
-
-def open_backend(model: object, device: str = "auto", key: str | None = None) -> Backend:
-    """Load a model file, a `timm:`, `hf:` or `torchvision:` name, or a live module. `key` opens an .etlt."""
-    if isinstance(model, str | os.PathLike) and not is_name(model):
-        return _open_file(Path(model), device, key)
-    where = Device.parse(device)
-    torch = require("torch", "torch", "Running a PyTorch model")
-    from unskew.backends import pytorch
-
-    if isinstance(model, str):
-        return pytorch.open_named(model, where)
-    if isinstance(model, torch.nn.Module):
-        return pytorch.open_live(model, where)
-    raise UnskewError(f"a model is a path, a name or a torch module, not a {type(model).__name__}.")
+# The first that claims an argument has it.
+SOURCES: tuple[type[ModelSource], ...] = (
+    OnnxFile,
+    EtltFile,
+    EngineFile,
+    ProgramFile,
+    PublishedModel,
+    LiveModule,
+    UnusableFile,
+)
 
 
-def _open_file(path: Path, device: str, key: str | None) -> Backend:
-    """Each back end is imported only when it is needed, as its library is slow to load."""
-    kind = runnable_kind(path)
-    if kind == "engine":
-        from unskew.backends.engine import EngineBackend
+def find_source(argument: Argument) -> ModelSource | None:
+    if isinstance(value := live_value(argument), ModelSource):
+        return value
+    return next((source(argument) for source in SOURCES if source.claims(argument)), None)
 
-        return EngineBackend(path, Device.parse(device, auto="cuda"))
-    if kind == "pt2":
-        require("torch", "torch", "Running a .pt2 program")
-        from unskew.backends.pytorch import open_program
 
-        return open_program(path, Device.parse(device))
-    from unskew.backends.ort import OnnxBackend
-
-    return OnnxBackend(path, Device.parse(device), key)
+def named_source(pipeline: Pipeline) -> ModelSource | None:
+    """The model that a pipeline names, if it is here. Configs often travel without their files."""
+    if pipeline.model is None:
+        return None
+    argument = parse_argument(pipeline.model)
+    source = find_source(argument) or (UnusableFile(argument) if isinstance(argument, File) else None)
+    return source and source.with_key(pipeline.deepstream.key)

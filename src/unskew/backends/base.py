@@ -1,20 +1,28 @@
-"""What every back end offers."""
+"""What every source of models offers, and the back end that it opens."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from unskew.backends.device import Device
+from unskew.arguments import Argument
+from unskew.backends.device import CPU, Device
 from unskew.errors import UnskewError
 from unskew.findings import Finding
-from unskew.formats.kinds import file_kind
+from unskew.formats.pipeline import Options, Pipeline
+from unskew.graph.inspect import GraphInfo
 from unskew.graph.signature import Signature
+from unskew.recipe.sizes import Size
+from unskew.recipe.steps import Recipe
 from unskew.recipe.values import Array
-from unskew.tasks.answers import Labels
+from unskew.tasks.predictions import Labels
+
+if TYPE_CHECKING:
+    import onnx
+    from typing_extensions import Self
 
 
 class Backend(ABC):
@@ -27,7 +35,7 @@ class Backend(ABC):
     signature: Signature
     labels: Labels = ()  # those that only the loaded model knows
     findings: tuple[Finding, ...] = ()
-    where = Device("cpu")
+    where = CPU
     batch_limit: int = where.batch_limit  # how many images to send at once where the batch length is free
     gpu: Any = None  # the device, as torch names it, from which `run` takes a torch tensor in place of an array
 
@@ -49,10 +57,63 @@ class Backend(ABC):
         return lambda: outputs
 
 
-def refuse_encrypted(name: str) -> None:
-    """Before the model of this name is pickled."""
-    if Path(name).is_file() and file_kind(Path(name)) == "etlt":
-        raise UnskewError("is encrypted, and neither its key nor its content is sent to a cluster. Drop --ray.", name)
+class ModelSource(ABC):
+    """Where a model comes from, what it declares, and how to open it. Nothing is loaded until it is asked for."""
+
+    what: ClassVar[str]  # for messages, such as "a TensorRT engine"
+    default_device: ClassVar[Device] = CPU
+    runnable: ClassVar[bool] = True
+    has_graph: ClassVar[bool] = False  # whether `graph` works
+    exportable: ClassVar[bool] = False  # whether `to_onnx` works
+
+    def __init__(self, argument: Argument) -> None:
+        self.argument, self.name = argument, argument.name
+        self._backends: dict[Device, Backend] = {}
+
+    @classmethod
+    @abstractmethod
+    def claims(cls, argument: Argument) -> bool:
+        """Asked of every argument, so it has to be quick, and import no runtime."""
+
+    @abstractmethod
+    def load(self, device: Device) -> Backend: ...
+
+    def open(self, device: Device | None = None) -> Backend:
+        """Loads the model once for each device."""
+        device = device or self.default_device
+        if device not in self._backends:
+            self._backends[device] = self.load(device)
+        return self._backends[device]
+
+    @property
+    def info(self) -> GraphInfo | None:
+        """Its inputs, outputs and built-in arithmetic, if they can be read with no runtime and no key."""
+        return None
+
+    def read_carried(self, options: Options) -> Pipeline | None:
+        """The recipe, head and labels that come with the model."""
+        return None
+
+    @cached_property
+    def carried(self) -> Pipeline | None:
+        return self.read_carried(Options())
+
+    @property
+    def export_record(self) -> Pipeline | None:
+        """What `export` recorded, if it rewrote this model."""
+        return self.carried if self.carried and self.carried.training else None
+
+    def graph(self) -> "onnx.ModelProto":
+        """A copy of the model's own ONNX graph, with all its weights."""
+        raise UnskewError(f"is {self.what}, which holds no graph. Give the ONNX model that it came from.", self.name)
+
+    def to_onnx(self, recipe: Recipe, frame: Size | None = None) -> "onnx.ModelProto":
+        """The model as ONNX. A conversion is for the tensors that `recipe` makes, of a `frame` if one is given."""
+        return self.graph()
+
+    def with_key(self, key: str | None) -> "Self":
+        """For a model that is encrypted."""
+        return self
 
 
 @contextmanager

@@ -11,13 +11,13 @@ class Device(NamedTuple):
     number: int = 0
 
     @classmethod
-    def parse(cls, text: object, auto: str = "cpu") -> "Device":
-        """From its name, or from a torch.device. `auto` is what that name stands for."""
+    def parse(cls, text: object) -> "Device | None":
+        """From its name, or from a torch.device. None is `auto`, which leaves the choice to the model."""
         name = str(text).strip().lower()
-        match = re.fullmatch(r"cpu|(cuda|tensorrt)(?::([0-9]{1,4}))?", auto if name == "auto" else name)
-        if match is None:
+        match = re.fullmatch(r"cpu|(cuda|tensorrt)(?::([0-9]{1,4}))?", name)
+        if match is None and name != "auto":
             raise UnskewError(unknown_choice("device", str(text), ("auto", "cpu", "cuda", "cuda:N", "tensorrt")))
-        return cls(match[1] or "cpu", int(match[2] or 0))
+        return cls(match[1] or "cpu", int(match[2] or 0)) if match else None
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.number}" if self.number else self.kind
@@ -33,3 +33,6 @@ class Device(NamedTuple):
 
     def absent(self, cause: str) -> UnskewError:
         return UnskewError(f"the device {self} was asked for, but {cause}")
+
+
+CPU = Device("cpu")

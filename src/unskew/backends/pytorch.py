@@ -1,11 +1,9 @@
-"""PyTorch: published models, live modules and .pt2 programs."""
+"""The PyTorch back end."""
 
-import copy
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,26 +11,16 @@ import torch
 
 from unskew.backends.base import Backend, blamed
 from unskew.backends.device import Device
-from unskew.backends.program import Program
-from unskew.backends.zoo import labels_of, load_named
 from unskew.errors import UnskewError
-from unskew.findings import Finding
 from unskew.graph.signature import Signature, Tensor
 from unskew.pixels.gpu.frames import cuda_device, staging
 from unskew.recipe.values import Array
+from unskew.tasks.predictions import Labels
 
 _MASK = Tensor("pixel_mask", (None, None, None), "int64")
 _ANSWERS = ("logits", "pred_logits", "pred_boxes", "out")  # libraries return features and losses beside these
 _LARGE_GPU_BYTES = 30 << 30
 _LEAST_ROWS = 300  # torchvision's detectors give at most this many boxes by default
-
-_TRAINING = "in training mode, where dropout is active and batch norm uses each batch's own statistics."
-_LEFT_TRAINING = Finding(
-    "model",
-    f"The module is {_TRAINING} unskew ran it in evaluation mode, so your own calls may answer differently.",
-    "Call model.eval() before predicting or exporting.",
-)
-_EXPORTED_TRAINING = Finding("model", f"The program was exported {_TRAINING}", "Call model.eval() and export it again.")
 
 
 class TorchBackend(Backend):
@@ -40,7 +28,7 @@ class TorchBackend(Backend):
 
     def __init__(self, name: str, module: Any, signature: Signature, device: Device) -> None:
         self.name, self.signature, self.where, self.batch_limit = name, signature, device, device.batch_limit
-        self.module, self.device, self.labels = module, torch_device(device), labels_of(module)
+        self.module, self.device, self.labels = module, torch_device(device), _labels_of(module)
         floats = (tensor.dtype for tensor in module.parameters() if tensor.is_floating_point())
         self.float_type = next(floats, None)
         self.gpu = self.device if device.kind == "cuda" else None
@@ -85,38 +73,7 @@ class TorchBackend(Backend):
         return finish
 
 
-def open_named(name: str, device: Device) -> Backend:
-    target = torch_device(device)  # before any download
-    with blamed(name, "cannot be loaded"):
-        module = load_named(name).to(target)
-    first = next((layer for layer in module.modules() if isinstance(layer, torch.nn.Conv2d)), None)
-    channels = 1 if first is not None and first.in_channels == 1 else 3
-    return TorchBackend(name, module, _signature(module, channels), device)
-
-
-def open_live(module: Any, device: Device) -> Backend:
-    """The module is neither moved nor changed. Its layout and channels are left to the recipe."""
-    name, target = f"the module {type(module).__name__}", torch_device(device)
-    if any(tensor.device != target for tensor in chain(module.parameters(), module.buffers())):
-        with blamed(name, f"cannot be copied to {device}"):
-            module = copy.deepcopy(module).to(target)
-    backend = TorchBackend(name, module, _signature(module, None), device)
-    # An exported module has its mode built in, whatever its flags say.
-    if not hasattr(module, "range_constraints") and any(getattr(one, "training", False) for one in module.modules()):
-        backend.findings = (_LEFT_TRAINING,)
-    return backend
-
-
-def open_program(path: Path, device: Device) -> Backend:
-    with blamed(str(path), "is not a whole .pt2 program"):
-        program = Program(path, torch_device(device))
-    backend = TorchBackend(str(path), program, program.signature, device)
-    backend.batch_limit = min(backend.batch_limit, program.largest_batch or backend.batch_limit)
-    backend.findings = (_EXPORTED_TRAINING,) if program.in_training_mode else ()
-    return backend
-
-
-def _signature(module: Any, channels: int | None) -> Signature:
+def module_signature(module: Any, channels: int | None) -> Signature:
     image = Tensor("images", (None, channels, None, None), "float32")
     scripted = isinstance(module, torch.jit.ScriptModule)  # its forward has no Python signature
     masked = not scripted and _MASK.name in inspect.signature(module.forward).parameters
@@ -178,3 +135,18 @@ def _as_array(tensor: Any, wait: bool) -> Array:
     tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
     array: Array = tensor.detach().to("cpu", non_blocking=not wait).numpy()
     return array
+
+
+def _labels_of(module: Any) -> Labels:
+    """The class names that a timm or transformers module knows."""
+    if config := getattr(module, "pretrained_cfg", None):
+        from timm.data import ImageNetInfo, infer_imagenet_subset
+
+        if names := config.get("label_names"):
+            return (tuple(map(str, names.values() if isinstance(names, dict) else names)),)
+        if subset := infer_imagenet_subset(module):
+            return (tuple(ImageNetInfo(subset).label_descriptions()),)
+    names = getattr(getattr(module, "config", None), "id2label", None) or {}
+    if all(re.fullmatch(r"LABEL_\d+", str(name)) for name in names.values()):  # transformers' placeholders
+        return ()
+    return (tuple(str(names.get(index, index)) for index in range(max(names) + 1)),)

@@ -1,4 +1,4 @@
-"""`build`: settle the shapes and the precision, audit the INT8 ranges, then build or print the command."""
+"""`build`: work out the shapes and the precision, audit the INT8 ranges, then build or print the command."""
 
 import os
 import re
@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from unskew.arguments import parse_argument
+from unskew.backends.etlt_file import EtltFile
 from unskew.build.commands import Converter, tao_converter, trtexec
 from unskew.build.engine import build_bytes, installed
 from unskew.build.plan import OLDEST, BuildPlan, Precision, TensorRT, builder_flags
 from unskew.build.profiles import Profile, profiles_for
-from unskew.diagnose.calibration.audit import as_fed, audit, read_ranges
-from unskew.diagnose.result import CheckFinding, ranked
+from unskew.diagnose.calibration.audit import audit, read_ranges
+from unskew.diagnose.result import CheckFinding
+from unskew.diagnose.verdict import ranked
 from unskew.errors import UnskewError, choose
+from unskew.exit_codes import exit_code
 from unskew.files import atomic, refuse_inputs
 from unskew.formats.calibration import (
     CALIBRATOR,
@@ -23,20 +27,21 @@ from unskew.formats.calibration import (
     read_precisions,
 )
 from unskew.formats.engine import recipe_beside
-from unskew.formats.kinds import file_kind
-from unskew.formats.model_file import read_model
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.inspect import describe_onnx
+from unskew.read_cache import reading_once
+from unskew.read_recipe import RecipeLike
 from unskew.recipe.facets import fixed_size
-from unskew.recipe.sizes import SizeLike, parse_size
 from unskew.recipe.steps import channel_count
-from unskew.runtime.fit import LabelsLike, completed, fitted, misfit, overridden
-from unskew.sources import RecipeLike, is_config, is_name, is_present, load, load_carried
+from unskew.runtime.fit import fitted, misfit
+from unskew.runtime.options import ModelArguments, ModelOptions
+from unskew.runtime.resolve import Resolved, resolve
 
 if TYPE_CHECKING:
     import onnx
+    from typing_extensions import Unpack
 
-File = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 
 _USUAL = Version(10, 3)  # that of JetPack 6.2 and DeepStream 7.1
 
@@ -56,41 +61,38 @@ class BuildResult:
 
     @property
     def exit_code(self) -> int:
-        return 0 if self.command or self.files else 1
+        return exit_code(None if self.command or self.files else "skew")
 
 
+@reading_once()
 def build_engine(
-    model: File,
-    output: File,
+    model: object,
+    output: PathLike,
     *,
     recipe: RecipeLike | None = None,
     precision: str | None = None,
-    cache: File | None = None,
-    layer_precisions: File | None = None,
+    cache: PathLike | None = None,
+    layer_precisions: PathLike | None = None,
     profiles: Sequence[str] = (),
     max_batch: int | None = None,
-    size: SizeLike | None = None,
     channels: int | None = None,
     workspace: int | str | None = None,
     dla_core: int | None = None,
-    timing_cache: File | None = None,
+    timing_cache: PathLike | None = None,
     tensorrt: str | None = None,
     dry_run: bool = False,
     audited: bool = True,
-    stage: str | None = None,
-    network: str | None = None,
-    labels: LabelsLike | None = None,
-    head: str | None = None,
-    key: str | None = None,
     converter: Converter | None = None,
+    **options: "Unpack[ModelArguments]",
 ) -> BuildResult:
     """Build an ONNX model, an .etlt or an nvinfer config's model. With `dry_run`, only work out the command."""
-    engine, inputs = Path(output), [model, recipe, cache, layer_precisions, labels]
-    path, config = _named(model, size)
+    engine, resolved = Path(output), resolve(parse_argument(model), recipe, ModelOptions.parse(options))
+    source, config = resolved.require_source(), resolved.config
+    path, inputs = Path(source.name), [*resolved.files, layer_precisions]
     layers = read_precisions(Path(layer_precisions)) if layer_precisions else {}
     if layer_precisions and not layers and not cache:
         raise UnskewError("names no layer. It needs a line layer-device-precision=NAME:fp32:gpu", layer_precisions)
-    if settings := config and config.engine:
+    if settings := config and config.deepstream.engine:
         precision, max_batch = precision or settings.precision, max_batch or settings.batch
         cache = cache or (settings.cache if "int8" in precision.lower() else None)
         layers = layers or read_precisions(settings.config)
@@ -100,17 +102,13 @@ def build_engine(
     if quantised:
         raise UnskewError("is a Q/DQ model, which needs no cache. Give it as MODEL.", cache)
     for written in (engine, *filter(None, [timing_cache])):
-        refuse_inputs(Path(written), [*inputs, path, cache])
+        refuse_inputs(Path(written), [*inputs, cache])
 
-    pipeline = load_carried(path)
-    if recipe is not None:
-        pipeline = completed(load(recipe, size=size, stage=stage, network=network, model=path), pipeline)
-    pipeline = as_fed(pipeline, path) if pipeline else config
-    pipeline = pipeline and overridden(pipeline, labels, head)
-    bound = parse_size(size) if size else fixed_size(pipeline.recipe) if pipeline else None
+    pipeline = _pipeline(resolved)
+    bound = resolved.options.size or (fixed_size(pipeline.recipe) if pipeline else None)
     channels = channels or (channel_count(pipeline.recipe.order) if pipeline else 3)
-    encrypted = dry_run and file_kind(path) == "etlt"
-    graph = None if encrypted else read_model(path, key)
+    encrypted = dry_run and isinstance(source, EtltFile)
+    graph = None if encrypted else source.graph()
     wanted = TensorRT.parse(tensorrt) if tensorrt else None
     target = wanted or _assumed(calibration) if dry_run else installed(wanted)
     timing = Path(timing_cache or f"{engine}.timing") if target.version else None  # TensorRT-RTX times nothing
@@ -122,7 +120,7 @@ def build_engine(
         plan = _with_precision(plan, precision, graph)
         if graph:
             signature = describe_onnx(graph).signature
-            pipeline = pipeline and fitted(pipeline, signature)
+            pipeline = pipeline and fitted(pipeline, signature, keep_layout=pipeline.role == "deployment")
             if pipeline and not given and (problem := misfit(pipeline.recipe, signature)):
                 raise UnskewError(f"does not fit {pipeline.name}: {problem}")
             plan = replace(plan, profiles=profiles_for(signature, given, bound, channels, max_batch))
@@ -143,17 +141,12 @@ def build_engine(
         raise error.about(path) from error.__cause__
 
 
-def _named(model: File, size: SizeLike | None) -> tuple[Path, Pipeline | None]:
-    """The model's file, and the config that named it."""
-    if is_name(model):
-        raise UnskewError(f"an engine is built from ONNX. First: unskew export {model} --to onnx -o DIR")
-    if not is_config(model):
-        return Path(model), None
-    config = load(model, size=size)
-    if not is_present(config.model) or is_name(config.model):
-        cause = f"names the model {config.model}, which is not there" if config.model else "is not a model"
-        raise UnskewError(f"{cause}. Give the model, and its recipe with --recipe.", model)
-    return Path(str(config.model)), config
+def _pipeline(resolved: Resolved) -> Pipeline | None:
+    """That of the tensor which the engine takes. What the model records outranks a config that only names it."""
+    if resolved.config and resolved.read is resolved.config:
+        carried = resolved.require_source().carried
+        return replace(resolved, read=carried).fed if carried else resolved.pipeline
+    return resolved.read and resolved.fed
 
 
 def _assumed(calibration: Calibration | None) -> TensorRT:

@@ -63,7 +63,7 @@ def tao_converter(
     max_batch: int | None,
 ) -> str:
     """It needs no key, so the shapes and names come from the recipe and the cache."""
-    network = pipeline.system.removeprefix("TAO ") if pipeline else ""
+    network = (pipeline and pipeline.network) or ""
     name, outputs = next((names for start, names in _TAO_TENSORS.items() if network.startswith(start)), (None, None))
     if size is None and not plan.profiles:
         raise UnskewError("does not show its input size. Give the training spec with --recipe, or --size HxW.")

@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING
 
 from unskew.diagnose.calibration.audit import audit, float_model, read_ranges
 from unskew.errors import UnskewError
+from unskew.exit_codes import exit_code
 from unskew.files import atomic, refuse_overwriting
 from unskew.findings import Finding
 from unskew.formats.calibration import Calibration, dumps_cache, dumps_scales, precisions_beside
+from unskew.read_cache import reading_once
+from unskew.runtime.options import ModelOptions
+from unskew.runtime.resolve import NO_RECIPE, resolve
 from unskew.text import listed
 
 if TYPE_CHECKING:
@@ -24,12 +28,17 @@ class ConvertResult:
     notes: tuple[str, ...]
     findings: tuple[Finding, ...]
 
+    @property
+    def exit_code(self) -> int:
+        return exit_code("skew" if any(finding.verdict == "skew" for finding in self.findings) else None)
 
+
+@reading_once()
 def convert(
     source: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
-    model: str | os.PathLike[str] | None = None,
+    model: object = None,
     tensorrt: str | None = None,
     float_output: str | os.PathLike[str] | None = None,
     key: str | None = None,
@@ -40,7 +49,8 @@ def convert(
     calibration, quantised = read_ranges(source)
     if quantised is None and float_output:
         raise UnskewError("is not a Q/DQ model, so there is no float model in it. Leave out --float-output.", source)
-    graph = float_model(Path(model), key) if model else None
+    given = None if model is None else resolve(model, NO_RECIPE, ModelOptions(key=key)).require_source()
+    graph = float_model(given) if given else None
     in_float = precisions_beside(source)
     found = audit(calibration, None, graph or quantised, in_float)
     # The input goes first, where readers with no model look for it.
@@ -65,7 +75,7 @@ def convert(
         if Path(float_output).resolve() == output.resolve():
             raise UnskewError("is named for both outputs. Give --float-output a name of its own.", output)
         files[Path(float_output)] = _stripped(quantised).SerializeToString()
-    refuse_overwriting(Path(), files, force, [source, model])
+    refuse_overwriting(Path(), files, force, [source, given and given.name])
     with ExitStack() as together:  # no file takes its name until all are written
         for path, data in files.items():
             together.enter_context(atomic(path)).write_bytes(data)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import onnx
 
+from unskew.backends.ort import OnnxBackend
 from unskew.build.plan import Precision, TensorRT
 from unskew.diagnose.calibration.qdq import tensorrt_refusal
 from unskew.errors import UnskewError
@@ -15,6 +16,7 @@ from unskew.graph.layers import attribute, constants
 from unskew.graph.lower import plugins_in
 from unskew.graph.qdq import is_quantised
 from unskew.graph.tap import computed_from_inputs
+from unskew.runtime.predictor import Predictor
 from unskew.text import listed
 
 _HALF, _FLOAT = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
@@ -41,12 +43,9 @@ def fp32_layers(model: onnx.ModelProto) -> dict[str, str]:
 def with_head(pipeline: Pipeline, model: onnx.ModelProto) -> Pipeline:
     """A plugin tells how its outputs are to be read, and an engine no longer shows it."""
     if pipeline.head.name is None and plugins_in(model):
-        from unskew.measure.activations import GraphBackend  # loads Numba
-        from unskew.runtime.predictor import Predictor
-
         with suppress(UnskewError):  # without ONNX Runtime, `run` goes by the outputs' names
-            name = Predictor(GraphBackend(model, pipeline.name), pipeline).identify()
-            return replace(pipeline, head=replace(pipeline.head, name=name))
+            predictor = Predictor(OnnxBackend(model, pipeline.name), pipeline)
+            return replace(pipeline, head=predictor.head) if predictor.match.known else pipeline
     return pipeline
 
 

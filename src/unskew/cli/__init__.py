@@ -19,6 +19,7 @@ from unskew.cli.recipes import prep, show
 from unskew.cli.run import run
 from unskew.cli.train import train
 from unskew.errors import UnskewError
+from unskew.exit_codes import BAD_INPUT, BROKEN_PIPE
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, show, prep, check, guess, run, export, build, convert, quantize, train, prune):
@@ -49,15 +50,15 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="unskew")
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):
-            sys.exit(141)  # as the shell reports a closed pipe, and not typer's 1
+            sys.exit(BROKEN_PIPE)  # and not typer's 1
         raise
     except UnskewError as error:
         tell(f"error: {error}")
-        sys.exit(2)
+        sys.exit(BAD_INPUT)
     except OSError as error:
         tell(f"error: {UnskewError(f'{error.strerror or error}.', error.filename)}")
-        sys.exit(2)
+        sys.exit(BAD_INPUT)
     except Exception:
         # Python's own exit code for a crash is 1, which here would mean "skew".
         sys.excepthook(*sys.exc_info())
-        sys.exit(2)
+        sys.exit(BAD_INPUT)

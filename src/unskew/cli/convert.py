@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from unskew.cli import options
-from unskew.cli.output import emit
+from unskew.cli.output import emit, finish
 
 
 def convert(
@@ -21,8 +21,8 @@ def convert(
 ) -> None:
     """Carry INT8 ranges between a cache, a scales JSON and a Q/DQ model."""
     from unskew.build.convert import convert
-    from unskew.report.build_text import convert_view
+    from unskew.report.layouts.build import convert_layout
 
     result = convert(source, output, model=model, tensorrt=tensorrt, float_output=float_output, key=key, force=force)
-    emit(result, convert_view, as_json)
-    raise Exit(1 if any(finding.verdict == "skew" for finding in result.findings) else 0)
+    emit(result, convert_layout, as_json)
+    finish(result)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from unskew.cli import options
-from unskew.cli.output import emit, emit_report, tell
+from unskew.cli.output import emit, tell
 
 
 def demo(
@@ -18,14 +18,15 @@ def demo(
     """Run `check` on a built-in classifier with a faulty DeepStream config, offline."""
     from unskew.demo import lay_out
     from unskew.diagnose.check import check
-    from unskew.report.check_text import check_view
+    from unskew.report.layouts.check import check_layout
+    from unskew.report.web_page import write_report
 
     lay_out(output)
     train, deploy, images = (str(output / name) for name in ("spec.txt", "nvinfer.txt", "images"))
     command = shlex.join(["unskew", "check", train, deploy, "--images", images])
     tell(f"$ {command}\n")
     result = check(train, deploy, images=images)
-    emit(result, check_view, as_json)
-    tell("")
-    emit_report(result, report or output / "report.html", [Path(images)])
+    emit(result, check_layout, as_json)
+    write_report(result, page := report or output / "report.html", images=images)
+    tell(f"\nWrote {page}")
     tell(f"Now make the fixes in {deploy}, and run again:\n  {command}")

@@ -1,15 +1,16 @@
 """`unskew eval`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
 from unskew.cli import options
-from unskew.cli.output import emit, emit_report, tell
-from unskew.cli.run import warn
+from unskew.cli.output import emit, finish
+from unskew.cli.run import open_model
 
 
+@options.with_model_options()
 def evaluate(
     source: options.ModelArgument,
     images: Annotated[list[Path], Option(metavar="DIR", help="The images: for a classifier, a folder for each class.")],
@@ -18,41 +19,18 @@ def evaluate(
     top_k: Annotated[int, Option(help="The k of top-k accuracy.")] = 5,
     recipe: options.Recipe = None,
     model: options.StandIns = None,
-    labels: options.Labels = None,
-    size: options.Size = None,
-    stage: options.Stage = None,
-    network: options.Network = None,
-    head: options.Head = None,
-    threshold: options.Threshold = None,
-    device: options.Device = "auto",
     ray: options.Ray = None,
-    key: options.Key = None,
     report: options.Report = None,
     as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Measure a classifier's accuracy or a detector's mAP on labelled images."""
     from unskew.data.cluster import on_ray
     from unskew.measure.evaluate import evaluate
-    from unskew.report.eval_text import eval_view
-    from unskew.runtime.model import Model
+    from unskew.report.layouts.evaluation import eval_layout
 
-    loaded = Model(
-        source,
-        recipe,
-        model=model,
-        size=size,
-        stage=stage,
-        network=network,
-        labels=labels,
-        head=head,
-        device=device,
-        key=key,
-    )
-    warn(loaded)
+    loaded = open_model(source, recipe, model, given)
     with on_ray(ray):
-        result = evaluate(loaded, images, annotations, threshold=threshold, ap=ap, top_k=top_k)
-    emit(result, eval_view, as_json)
-    emit_report(result, report, images, model=source, recipe=recipe)
-    for problem in result.unreadable:
-        tell(f"error: {problem}")
-    raise Exit(2 if result.unreadable else 0)
+        result = evaluate(loaded, images, annotations, ap=ap, top_k=top_k)
+    emit(result, eval_layout, as_json)
+    finish(result, report, images=images, model=source, recipe=recipe)

@@ -1,16 +1,17 @@
 """`unskew export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
 from unskew.cli import options
-from unskew.cli.output import emit, emit_report, tell
+from unskew.cli.output import emit, finish
 
 
+@options.with_model_options()
 def export(
-    model: options.GraphArgument,
+    model: options.ModelArgument,
     to: Annotated[str, Option(metavar="TARGET", help="deepstream, onnx, python or cpp.")],
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")],
     recipe: options.Recipe = None,
@@ -23,19 +24,13 @@ def export(
         bool, Option("--replace-plugins", help="Rewrite the plugins that TensorRT 11 dropped as standard ONNX.")
     ] = False,
     force: options.Force = False,
-    size: options.Size = None,
-    stage: options.Stage = None,
-    network: options.Network = None,
-    labels: options.Labels = None,
-    head: options.Head = None,
-    threshold: options.Threshold = None,
-    key: options.Key = None,
     as_json: options.Json = False,
     report: options.Report = None,
+    **given: Any,
 ) -> None:
     """Write a deployment that agrees with training, and prove it."""
     from unskew.export.command import export_model
-    from unskew.report.export_text import export_view
+    from unskew.report.layouts.export import export_layout
 
     result = export_model(
         model,
@@ -49,16 +44,7 @@ def export(
         fold=fold,
         replace_plugins=replace_plugins,
         force=force,
-        size=size,
-        stage=stage,
-        network=network,
-        labels=labels,
-        head=head,
-        threshold=threshold,
-        key=key,
+        **given,
     )
-    emit(result, export_view, as_json)
-    emit_report(result.check, report, images)
-    for problem in result.unreadable:
-        tell(f"error: {problem}")
-    raise Exit(result.exit_code)
+    emit(result, export_layout, as_json)
+    finish(result, report, images=images)

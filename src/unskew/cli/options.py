@@ -1,5 +1,7 @@
 """Options, each defined once so that it means the same in every command."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +11,7 @@ from unskew.errors import UnskewError
 
 
 def _web_page(path: Path | None) -> Path | None:
-    """Checked before the work starts, so that a slip costs no time and overwrites no input."""
+    """Checked before the work starts, so that a typing error costs no time and overwrites no input."""
     if path and path.suffix.lower() not in (".html", ".htm"):
         raise UnskewError("a report is a web page. Name it x.html.", path)
     return path
@@ -23,9 +25,10 @@ RECIPE_HELP = (
 RecipeArgument = Annotated[str, Argument(metavar="RECIPE", help=RECIPE_HELP)]
 ModelArgument = Annotated[
     str,
-    Argument(metavar="MODEL", help="An ONNX, .etlt, engine or .pt2 file, timm:NAME, hf:NAME, or a DeepStream config."),
+    Argument(
+        metavar="MODEL", help="A model file such as x.onnx, a name such as timm:NAME, or a config that names one."
+    ),
 ]
-GraphArgument = Annotated[str, Argument(metavar="MODEL", help="An ONNX, .etlt or .pt2 file, timm:NAME or hf:NAME.")]
 
 Recipe = Annotated[str | None, Option("--recipe", metavar="RECIPE", help="The model's preprocessing.")]
 Model = Annotated[
@@ -36,21 +39,8 @@ StandIns = Annotated[
 ]
 Images = Annotated[list[Path] | None, Option("--images", metavar="DIR", help="A folder of images, or one image.")]
 Annotations = Annotated[Path | None, Option("--annotations", help="A COCO file, or a folder of KITTI or YOLO labels.")]
-Labels = Annotated[Path | None, Option("--labels", help="The model's class names, in order.")]
-Size = Annotated[str | None, Option("--size", metavar="HxW", help="The model's input size, height first.")]
 FrameSize = Annotated[str | None, Option("--frame-size", metavar="HxW", help="The size of every incoming image.")]
-Stage = Annotated[
-    str | None, Option("--stage", help="Which of a spec's preprocessings: evaluate, inference, deploy, calibration ...")
-]
-Network = Annotated[str | None, Option("--network", help="The TAO network, where the spec does not show it.")]
-ArrayOrder = Annotated[
-    str | None,
-    Option("--array-order", metavar="rgb|bgr", help="What a function that takes an array gets. In check, DEPLOY's."),
-]
-Head = Annotated[str | None, Option("--head", help="How to read the outputs, such as yolov8 or detr.")]
-Threshold = Annotated[float | None, Option("--threshold", help="The least score of a prediction.")]
 Tolerance = Annotated[float, Option("--tolerance", help="The share of decisions that may change.")]
-Device = Annotated[str, Option("--device", help="cpu, cuda, cuda:N or tensorrt. auto is the CPU, but for an engine.")]
 Ray = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT or auto.")]
 Key = Annotated[str | None, Option("--key", envvar="UNSKEW_KEY", help="Your key for an .etlt file.")]
 Report = Annotated[
@@ -58,3 +48,44 @@ Report = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Replace what is there already.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+
+
+# One for each field of `ModelOptions`.
+MODEL_OPTIONS = {
+    "size": Annotated[str | None, Option("--size", metavar="HxW", help="The model's input size, height first.")],
+    "stage": Annotated[
+        str | None,
+        Option("--stage", help="Which of a spec's preprocessings: evaluate, inference, deploy, calibration ..."),
+    ],
+    "network": Annotated[str | None, Option("--network", help="The TAO network, where the spec does not show it.")],
+    "array_order": Annotated[
+        str | None,
+        Option(
+            "--array-order", metavar="rgb|bgr", help="What a function that takes an array gets. In check, DEPLOY's."
+        ),
+    ],
+    "labels": Annotated[Path | None, Option("--labels", help="The model's class names, in order.")],
+    "head": Annotated[str | None, Option("--head", help="How to read the outputs, such as yolov8 or detr.")],
+    "threshold": Annotated[float | None, Option("--threshold", help="The least score of a prediction.")],
+    "device": Annotated[
+        str | None, Option("--device", help="cpu, cuda, cuda:N or tensorrt. By default the CPU, but for an engine.")
+    ],
+    "key": Key,
+}
+
+
+def with_model_options(*but: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command that takes `**given` every model option, but for those that could have no effect in it."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        signature = inspect.signature(command)
+        own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+        shared = (
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            for name, option in MODEL_OPTIONS.items()
+            if name not in but
+        )
+        vars(command)["__signature__"] = signature.replace(parameters=[*own, *shared])
+        return command
+
+    return decorate

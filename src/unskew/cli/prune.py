@@ -28,7 +28,7 @@ def prune(
     as_json: options.Json = False,
 ) -> None:
     """Remove a trained classifier's weakest filters."""
-    from unskew.report.train_text import prune_view
+    from unskew.report.layouts.train import prune_layout
     from unskew.train.prune import prune_model
 
     result = prune_model(
@@ -43,4 +43,4 @@ def prune(
         exclude=exclude or (),
         force=force,
     )
-    emit(result, prune_view, as_json)
+    emit(result, prune_layout, as_json)

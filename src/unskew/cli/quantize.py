@@ -1,17 +1,18 @@
 """`unskew quantize`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
 from unskew.cli import options
-from unskew.cli.output import emit, emit_report, tell
+from unskew.cli.output import emit, finish
 from unskew.quantize.defaults import METHOD, SAMPLES, TENSORRT, TOLERANCE
 
 
+@options.with_model_options()
 def quantize(
-    model: options.GraphArgument,
+    model: options.ModelArgument,
     images: Annotated[list[Path], Option(metavar="DIR", help="Images like those that the model will see.")],
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")],
     recipe: options.Recipe = None,
@@ -23,21 +24,15 @@ def quantize(
     seed: Annotated[int, Option(help="Picks the sample, and the images that are held out.")] = 0,
     tensorrt: Annotated[str, Option(metavar="VERSION", help="The release that the cache is for.")] = TENSORRT,
     force: options.Force = False,
-    size: options.Size = None,
-    stage: options.Stage = None,
-    network: options.Network = None,
-    labels: options.Labels = None,
-    head: options.Head = None,
-    threshold: options.Threshold = None,
     ray: options.Ray = None,
-    key: options.Key = None,
     report: options.Report = None,
     as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Write an INT8 or FP16 model that keeps its answers, and a TensorRT calibration cache."""
     from unskew.data.cluster import on_ray
     from unskew.quantize.command import quantize_model
-    from unskew.report.quantize_text import quantize_view
+    from unskew.report.layouts.quantize import quantize_layout
 
     with on_ray(ray):
         result = quantize_model(
@@ -53,16 +48,7 @@ def quantize(
             seed=seed,
             tensorrt=tensorrt,
             force=force,
-            size=size,
-            stage=stage,
-            network=network,
-            labels=labels,
-            head=head,
-            threshold=threshold,
-            key=key,
+            **given,
         )
-    emit(result, quantize_view, as_json)
-    emit_report(result, report, images, model=model)
-    for problem in result.unreadable:
-        tell(f"error: {problem}")
-    raise Exit(result.exit_code)
+    emit(result, quantize_layout, as_json)
+    finish(result, report, images=images, model=model)

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,6 +10,7 @@ from unskew.cli import options
 from unskew.cli.output import emit, tell
 from unskew.errors import UnskewError
 from unskew.files import atomic, refuse_inputs
+from unskew.read_cache import reading_once
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 _PICTURES = (".png", ".jpg", ".jpeg")
 
 
+@options.with_model_options("device")
+@reading_once()
 def show(
     recipe: options.RecipeArgument,
     image: Annotated[Path | None, Argument(help="An image to put through the recipe.")] = None,
@@ -26,35 +29,32 @@ def show(
         Path | None, Option("-o", "--output", help="x.png: what the model sees of IMAGE. x.json: the recipe file.")
     ] = None,
     model: options.Model = None,
-    labels: options.Labels = None,
-    size: options.Size = None,
-    stage: options.Stage = None,
-    network: options.Network = None,
-    array_order: options.ArrayOrder = None,
     probe_images: Annotated[
         Path | None, Option(metavar="DIR", help="Write images whose dumped tensors show a device's whole recipe.")
     ] = None,
     as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Explain a recipe in words, with where each value came from and any traps."""
+    from unskew.arguments import File, parse_argument
     from unskew.diagnose.calibration.audit import holds_only_ranges
     from unskew.diagnose.calibration.show import show_ranges
     from unskew.diagnose.show import show
-    from unskew.report.calibration_text import ranges_view
-    from unskew.report.show_text import show_view
-    from unskew.runtime.fit import overridden
-    from unskew.sources import load
+    from unskew.report.layouts.show import ranges_layout, show_layout
+    from unskew.runtime.options import ModelOptions
+    from unskew.runtime.resolve import NO_RECIPE, resolve
 
-    if holds_only_ranges(recipe) and not (image or output):  # with either, `load` says that it is no recipe
-        emit(show_ranges(Path(recipe), model), ranges_view, as_json)
+    argument, parsed = parse_argument(recipe), ModelOptions.parse(given)
+    # With an image or an output, reading it as a recipe says that it is none.
+    if isinstance(argument, File) and holds_only_ranges(argument) and not (image or output):
+        emit(show_ranges(argument.path, resolve(model, NO_RECIPE, parsed).source), ranges_layout, as_json)
         return
-    loaded = load(recipe, size=size, stage=stage, network=network, model=model, array_order=array_order)
-    pipeline = overridden(loaded, labels)
-    result = show(pipeline, image, model=model)
+    resolved = resolve(model, argument, parsed)
+    result = show(resolved.stated, image, resolved.source)
     if output:
-        refuse_inputs(output, [recipe, image, labels])
-        _write(pipeline, image, output)
-    emit(result, show_view, as_json)
+        refuse_inputs(output, [*resolved.files, image])
+        _write(resolved.stated, image, output)
+    emit(result, show_layout, as_json)
     if output:
         tell(f"Wrote {output}")
     if probe_images:
@@ -89,23 +89,22 @@ def _picture(pipeline: "Pipeline", image: Path | None) -> "Image":
     return residual_picture(pipeline.residual.real, pipeline.residual.nearest, facets)
 
 
+@options.with_model_options("labels", "head", "threshold", "device", "key")
 def prep(
     recipe: options.RecipeArgument,
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Images, or folders of them.")],
     output: Annotated[Path, Option("-o", "--output", help="x.npy, or x.bin for the bare values.")],
     model: options.Model = None,
-    size: options.Size = None,
-    stage: options.Stage = None,
-    network: options.Network = None,
-    array_order: options.ArrayOrder = None,
     as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Write the batch tensor that a recipe makes of images, in the order given."""
     from unskew.data.files import find_files
-    from unskew.report.tensors import prep_view, write_batch
-    from unskew.sources import load
+    from unskew.report.layouts.show import prep_layout
+    from unskew.report.tensors import write_batch
+    from unskew.runtime.resolve import load
 
-    pipeline = load(recipe, size=size, stage=stage, network=network, model=model, array_order=array_order)
+    pipeline = load(recipe, model=model, **given)
     files = find_files(images)
     refuse_inputs(output, [recipe, model, *files])
-    emit(write_batch(pipeline, files, output), prep_view, as_json)
+    emit(write_batch(pipeline, files, output), prep_layout, as_json)

@@ -1,17 +1,20 @@
 """`unskew run`."""
 
 import sys
+import warnings
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from unskew.cli import options
 from unskew.cli.output import tell
 from unskew.errors import UnskewError
+from unskew.exit_codes import exit_code
+from unskew.text import count
 
 if TYPE_CHECKING:
     from unskew.data.dataset import Dataset
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from unskew.runtime.model import Model, Result
 
 
+@options.with_model_options()
 def run(
     source: options.ModelArgument,
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, videos, or folders of them.")],
@@ -29,22 +33,14 @@ def run(
     annotations: Annotated[Path | None, Option(help="A COCO file, for the ids in COCO results.")] = None,
     recipe: options.Recipe = None,
     model: options.StandIns = None,
-    labels: options.Labels = None,
-    size: options.Size = None,
-    stage: options.Stage = None,
-    network: options.Network = None,
-    head: options.Head = None,
-    threshold: options.Threshold = None,
-    device: options.Device = "auto",
     ray: options.Ray = None,
-    key: options.Key = None,
     as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Give a model's predictions for images, folders and videos."""
     from unskew.data.cluster import on_ray
     from unskew.data.inputs import find_inputs
     from unskew.report.destination import Destination
-    from unskew.runtime.model import Model
 
     files = find_inputs(inputs)
     destinations = [Destination.chosen(files, output, format or ("json" if as_json and not output else None))]
@@ -54,51 +50,30 @@ def run(
         raise UnskewError(f"--json and --format {format} would share standard output. Name a file with -o.")
     if annotations and destinations[0].format != "coco":
         raise UnskewError("--annotations gives the ids for COCO results. Add -o x.json, or use eval to score a model.")
-    loaded = Model(
-        source,
-        recipe,
-        model=model,
-        size=size,
-        stage=stage,
-        network=network,
-        labels=labels,
-        head=head,
-        threshold=threshold,
-        device=device,
-        key=key,
-    )
-    named = [name for pipeline in loaded.pipeline.cascade for name in (pipeline.name, pipeline.model)]
-    cited = [one.file for pipeline in loaded.pipeline.cascade for all_ in pipeline.origins.values() for one in all_]
-    destinations[0].protect(list({source, labels, annotations, *(model or ()), *named, *cited}))
-    warn(loaded)
+    loaded = open_model(source, recipe, model, given)
+    destinations[0].protect([*loaded.resolved.files, annotations])
     dataset = _dataset(loaded, files, annotations) if annotations else None
     with on_ray(ray):
         code = _predict(loaded, files, destinations, dataset)
     raise Exit(code)
 
 
-def warn(model: "Model") -> None:
-    """Of what would make its answers wrong or incomplete."""
-    from unskew.diagnose.model_checks import model_traps, visible_model
+def open_model(source: str, recipe: str | None, stand_ins: list[str] | None, given: dict[str, Any]) -> "Model":
+    """Python's warnings are printed as the command's own."""
+    from unskew.runtime.model import Model, ModelWarning
 
-    findings = list(model.findings)
-    for predictor in model.cascade.predictors:
-        if graph := visible_model(predictor.backend.name):
-            findings += model_traps(predictor.pipeline, graph)
-    for caveat in model.pipeline.caveats:
-        if caveat.startswith("[secondary-gie"):
-            tell(f"warning: Left out {caveat}.")
-    for finding in findings:
-        if not finding.harmless:
-            where = next((f" ({origin})" for origin in finding.origins if origin.file), "")
-            tell(f"warning: {finding.summary}{where} {finding.fix}")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ModelWarning)
+        model = Model(source, recipe, model=stand_ins, **given)
+    for warning in caught:
+        tell(f"warning: {warning.message}")
+    return model
 
 
 def _dataset(model: "Model", files: Sequence[Path], annotations: Path) -> "Dataset":
     from unskew.data.annotations import load_dataset
-    from unskew.runtime.survey import survey
 
-    dataset = load_dataset(files, annotations, model.labels, survey(model.predictor, files).classes)
+    dataset = load_dataset(files, annotations, model.labels, model.predictor.try_on(files).classes)
     for note in dataset.notes:
         tell(f"note: {note}")
     return dataset
@@ -110,14 +85,12 @@ def _predict(
     """Stream every result to every destination, and return the exit code."""
     from unskew.data.inputs import sample_count, samples_of
     from unskew.data.stream import with_progress
-    from unskew.tasks.answers import Boxes
-    from unskew.text import count
+    from unskew.tasks import GUESSED_HEAD
 
-    done = failed = 0
+    done, failed = 0, []
 
     def report(error: UnskewError) -> None:
-        nonlocal failed
-        failed += 1
+        failed.append(error)
         tell(f"error: {error}")
 
     def good_results() -> "Generator[Result, None, None]":
@@ -134,8 +107,10 @@ def _predict(
     with closing(good_results()) as results, ExitStack() as stack:
         # An earlier output is replaced only once the model has shown that it works.
         first = next(results, None)
-        if first and main.needs_boxes and not isinstance(first.answer, Boxes):
-            raise UnskewError(f"the {main.format} format holds boxes, and this model gives none. Use -o x.jsonl.")
+        if first:
+            main.refuse_unfit(model, first)
+            if not model.predictor.match.known:
+                tell(f"note: {GUESSED_HEAD.format(model.predictor.head.name)}")
         decode = model.pipeline.recipe.decode
         writers = [stack.enter_context(one.opened(decode, dataset)) for one in destinations if first or not one.path]
         for result in chain([first] if first else [], results):
@@ -145,5 +120,5 @@ def _predict(
     if main.path and done:
         tell(f"Wrote {count(done, 'result')} to {main.path}")
     if failed:
-        tell(f"error: {failed} of {count(len(files), 'input')} could not be read.")
-    return 2 if failed else 0
+        tell(f"error: {len(failed)} of {count(len(files), 'input')} could not be read.")
+    return exit_code(None, failed)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from unskew.cli import options
-from unskew.cli.output import emit, emit_report, tell
+from unskew.cli.output import emit, finish, tell
 
 
 def train(
@@ -25,7 +25,7 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a classifier from a TAO spec, into a model that carries its recipe."""
-    from unskew.report.train_text import train_view
+    from unskew.report.layouts.train import train_layout
     from unskew.train.command import train_model
 
     result = train_model(
@@ -43,5 +43,5 @@ def train(
         tell=tell,
     )
     if result:
-        emit(result, train_view, as_json)
-        emit_report(result, report, [data] if data else None, recipe=str(spec))
+        emit(result, train_layout, as_json)
+        finish(result, report, images=data, recipe=str(spec))

@@ -1,6 +1,8 @@
 """Read a data set, whatever holds its truth."""
 
-from dataclasses import replace
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from unskew.data.boxes import box_dataset
@@ -10,7 +12,7 @@ from unskew.data.files import Paths, as_paths, find_files
 from unskew.data.folders import class_folders
 from unskew.data.text_labels import read_text_labels
 from unskew.errors import UnskewError
-from unskew.tasks.answers import Labels
+from unskew.tasks.predictions import Labels
 
 
 def load_dataset(images: Paths, annotations: Path | None, labels: Labels, class_count: int | None = None) -> Dataset:
@@ -31,3 +33,22 @@ def load_dataset(images: Paths, annotations: Path | None, labels: Labels, class_
         return box_dataset(files, read_coco(annotations, files), classes)
     except UnskewError as error:
         raise error.about(annotations) from None
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """The images that a command was given, with any annotations."""
+
+    paths: tuple[Path, ...]
+    annotations: Path | None = None
+
+    @classmethod
+    def parse(cls, images: Paths, annotations: str | os.PathLike[str] | None = None) -> "ImageSet":
+        return cls(tuple(as_paths(images)), Path(annotations) if annotations else None)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return find_files(self.paths)
+
+    def dataset(self, labels: Labels, class_count: int | None) -> Dataset:
+        return load_dataset(self.paths, self.annotations, labels, class_count)

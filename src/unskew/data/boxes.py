@@ -10,9 +10,10 @@ import numpy as np
 
 from unskew.data.classes import GIVE_LABELS, Classes, in_sorted_order, numbered, some
 from unskew.data.dataset import Dataset, names_by_index
-from unskew.data.samples import Sample, TrueBoxes
+from unskew.data.samples import Sample
 from unskew.errors import UnskewError
 from unskew.recipe.sizes import Size
+from unskew.tasks.detection.boxes import TrueBoxes
 from unskew.text import count
 
 MAX_VALUE = 1e12  # far past any image, and small enough that areas do not overflow

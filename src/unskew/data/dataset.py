@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from unskew.data.samples import Sample
-from unskew.tasks.answers import Labels
+from unskew.tasks.predictions import Labels
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unskew.errors import UnskewError
 from unskew.pixels.files import IMAGE_SUFFIXES
+from unskew.read_cache import once
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -23,11 +24,16 @@ def find_files(paths: Paths, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list
     for path in as_paths(paths):
         if not os.path.exists(path):  # noqa: PTH110 (Path raises for a long name)
             raise UnskewError("no such file or folder.", path)
-        inside = list(_walk(path, suffixes, ())) if path.is_dir() else [path]
+        inside = _listed(path, frozenset(suffixes)) if path.is_dir() else [path]
         if not inside:
             raise UnskewError(f"holds no file ending in {', '.join(sorted(suffixes))}.", path)
         found += inside
     return found
+
+
+@once
+def _listed(folder: Path, suffixes: frozenset[str]) -> list[Path]:
+    return list(_walk(folder, suffixes, ()))
 
 
 def _walk(folder: Path, suffixes: Collection[str], parents: tuple[Path, ...]) -> Iterator[Path]:

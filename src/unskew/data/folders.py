@@ -9,7 +9,7 @@ from unskew.data.files import find_files
 from unskew.data.samples import Sample
 from unskew.errors import UnskewError
 from unskew.formats.labels import read_labels
-from unskew.tasks.answers import Labels
+from unskew.tasks.predictions import Labels
 from unskew.text import count
 
 

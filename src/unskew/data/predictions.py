@@ -14,7 +14,7 @@ from unskew.data.coco import MAX_BYTES, Id, Place, by_file_name, first_problem
 from unskew.data.samples import Sample
 from unskew.errors import UnskewError
 from unskew.formats.kinds import opened
-from unskew.tasks.answers import Prediction
+from unskew.tasks.predictions import Prediction
 
 T = TypeVar("T")
 

@@ -7,47 +7,51 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from unskew.diagnose.model_checks import visible_model
-from unskew.diagnose.recipes import image_sizes
-from unskew.diagnose.request import Request
+from unskew.arguments import Live
+from unskew.backends import named_source
+from unskew.diagnose.request import CheckRequest
 from unskew.diagnose.result import CheckFinding, CheckResult, Patch
+from unskew.diagnose.verdict import Evidence
 from unskew.errors import UnskewError
+from unskew.findings import Edit, ReplaceLine, SetKey, WriteLabels
 from unskew.formats.deepstream.advice import Adviser
-from unskew.formats.deepstream.editor import Editor, key_of
+from unskew.formats.deepstream.editor import Editor
 from unskew.formats.pipeline import Pipeline
-from unskew.recipe.sizes import parse_size
-from unskew.sources import load_carried
-
-_LABEL_KEYS = ("num-detected-classes", "labelfile-path", "labelfile_path", "num_detected_classes")
 
 
-def export_command(request: Request, result: CheckResult) -> str | None:
+class ExportAdvice(NamedTuple):
+    command: str
+    is_exact: bool  # or as near as a secondary can be
+
+
+def export_command(request: CheckRequest, evidence: Evidence) -> ExportAdvice | None:
     """None unless a config is at fault in a way that its own keys cannot put right."""
-    train, deploy = request.train, result.deploy_pipeline
-    beyond = (f.needs_export or (f.kind == "head" and not f.lines) for f in result.findings if not f.harmless)
-    if deploy is None or not isinstance(deploy.advise, Adviser) or not any(beyond) or "geometry" in train.unstated:
+    train, deploy, given = request.train.stated, evidence.deploy, request.train.options
+    beyond = (f.needs_export or (f.kind == "head" and not f.edits) for f in evidence.findings if not f.harmless)
+    if deploy is None or deploy.deepstream.adviser is None or not any(beyond) or "geometry" in train.unstated:
         return None
-    model = request.model if request.model_given else deploy.model or request.model
-    if visible_model(model) and (record := load_carried(model)) and record.training:
+    own = deploy.model and not request.train.model_given
+    source = named_source(deploy) if own else request.local_model
+    if source and source.export_record:
         return None  # the original is needed, and only the user knows where it is
-    named = isinstance(model, str | os.PathLike) and not str(model).lower().endswith((".engine", ".plan", ".uff"))
-    words = ["unskew", "export", str(model) if named else "MODEL.onnx", "--recipe", train.name, "--to", "deepstream"]
+    name = deploy.model if own else source.name if source and not isinstance(source.argument, Live) else None
+    model = name if name and Path(name).suffix.lower() not in (".engine", ".plan", ".uff") else "MODEL.onnx"
     stage = train.stage if train.stage != next(iter(train.stages), None) else None
-    options = {"--stage": stage, "--network": request.network, "--head": request.head}
-    options["--size"] = str(parse_size(request.size)) if request.size else None
-    words += [word for option, value in options.items() if value for word in (option, value)]
-    return shlex.join([*words, *_placing(request, deploy.advise), "-o", "exported"])
+    options = {"--stage": stage, "--network": given.network, "--head": given.head, "--size": given.size}
+    words = ["unskew", "export", model, "--recipe", train.name, "--to", "deepstream"]
+    words += [str(word) for option, value in options.items() if value for word in (option, value)]
+    placing, is_exact = _placing(request, deploy.deepstream.adviser)
+    return ExportAdvice(shlex.join([*words, *placing, "-o", "exported"]), is_exact)
 
 
-def _placing(request: Request, adviser: Adviser) -> list[str]:
+def _placing(request: CheckRequest, adviser: Adviser) -> tuple[list[str], bool]:
     if adviser.on_objects:
-        return ["--secondary"]
-    sizes = image_sizes(request.images, request.train) if request.images is not None else []
-    frame = parse_size(request.frame_size) if request.frame_size else sizes[0] if len(sizes) == 1 else adviser.muxer
-    if frame is None:
-        return []
-    return ["--frame-size", str(frame), *([] if frame.height % 2 or frame.width % 2 else ["--exact"])]
+        return ["--secondary"], True
+    frame = request.frame_size or (request.image_sizes[0] if len(request.image_sizes) == 1 else adviser.muxer)
+    exact = frame is not None and not (frame.height % 2 or frame.width % 2)
+    return ["--frame-size", str(frame), *["--exact"] * exact] if frame else [], exact
 
 
 @dataclass
@@ -59,9 +63,9 @@ class _Rewritten:
 def patch_for(result: CheckResult) -> Patch:
     """Every finding's lines, as a unified diff."""
     deploy = result.deploy_pipeline
-    if deploy is None or not isinstance(deploy.advise, Adviser):
+    if deploy is None or deploy.deepstream.adviser is None:
         raise UnskewError("--fix patches DeepStream configs, and this is not one.", result.deploy)
-    config = deploy.advise.file or deploy.name
+    config = deploy.deepstream.adviser.file or deploy.name
     editors: dict[Path, Editor] = {}
     label_files: dict[Path, _Rewritten] = {}
 
@@ -69,19 +73,22 @@ def patch_for(result: CheckResult) -> Patch:
         path = Path(file).resolve()
         return editors.get(path) or editors.setdefault(path, Editor(path))
 
+    def apply(finding: CheckFinding, edit: Edit) -> bool:
+        file, line = next(((one.file, one.line) for one in finding.origins if one.file and one.line), (config, None))
+        match edit:
+            case SetKey():  # a difference cites the lines of other files too, such as the muxer's
+                return editor(file if finding.train is None else config).set(edit.text)
+            case ReplaceLine():
+                return editor(file).rewrite(line, edit.text) if line else editor(file).set(edit.text)
+            case WriteLabels():
+                return _relabel(finding, deploy, label_files)
+        return False
+
     left = []
     # Where two findings set one key the later wins: a repaired line, then the channels' offsets, then training's.
     for finding in sorted(result.findings, key=lambda f: (f.kind != "config", f.kind == "normalization")):
-        cited = [origin for origin in finding.origins if origin.file and origin.line]
-        if finding.note or not finding.lines:
-            done = finding.harmless
-        elif finding.kind == "labels" and key_of(finding.lines[0]) not in _LABEL_KEYS:
-            done = _relabel(finding, deploy, label_files)
-        elif finding.kind == "config" and cited:
-            done = editor(str(cited[0].file)).rewrite(cited[0].line or 1, finding.lines[0])
-        else:
-            file = str(cited[0].file) if cited and finding.train is None else config
-            done = all([editor(file).set(line) for line in finding.lines])  # noqa: C419 (each one is tried)
+        applied = [] if finding.note else [apply(finding, edit) for edit in finding.edits]
+        done = all(applied) if applied else finding.harmless
         if not done or (finding.needs_export and not finding.harmless):
             left.append(f"{finding.kind}: {finding.fix}")
     changed = {path: one for path, one in (editors | label_files).items() if one.before != one.after}

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from unskew.diagnose.model_checks import config_line, visible_model, where
+from unskew.backends import named_source
 from unskew.diagnose.result import CheckFinding
+from unskew.findings import WriteLabels
 from unskew.formats.deepstream.labels import BUILT_IN
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.values import Array
-from unskew.tasks.answers import Answer, Boxes, Mask, Scores
-from unskew.tasks.words import describe_head
+from unskew.runtime.model_checks import cited
+from unskew.tasks import describe_head
+from unskew.tasks.base import Answer
 from unskew.text import listed
 
 _BACKGROUND = {"background", "bg", "unlabeled", "n/a"}
@@ -22,59 +23,66 @@ _TAO_PARSERS = {"ssd_nms": "NvDsInferParseCustomNMSTLT", "batched_nms": "NvDsInf
 
 def class_findings(train: Pipeline, deploy: Pipeline) -> Iterator[CheckFinding]:
     # Where the model is at hand, its own outputs settle which head is right.
-    if not visible_model(deploy.model) and (head := _other_head(train, deploy)):
+    source = named_source(deploy)
+    if not (source and source.info) and (head := _other_head(train, deploy)):
         yield head
     labels = list(_other_labels(train, deploy)) if labels_comparable(train, deploy) else []
     yield from labels
-    if count := _other_count(train, deploy):
+    if miscount := _other_count(train, deploy):
         # A label file of the wrong length is one fault, and a config that already says so needs no echo.
-        echoes = count.lines and any(count.lines == own.lines for own in deploy.findings)
+        echoes = miscount.edits and any(miscount.edits == own.edits for own in deploy.findings)
         if not echoes and (deploy.head.classes or all(finding.harmless for finding in labels)):
-            yield count
+            yield miscount
 
 
 def _other_head(train: Pipeline, deploy: Pipeline) -> CheckFinding | None:
-    mine, theirs = train.head, deploy.head
-    found = partial(CheckFinding, "head", train=describe_head(mine), deploy=describe_head(theirs))
-    if {mine.task, theirs.task} == {"classification", "detection"} and theirs.parser:
+    trained, deployed = train.head, deploy.head
+    found = partial(CheckFinding, train=describe_head(trained), deploy=describe_head(deployed))
+    if {trained.task, deployed.task} == {"classification", "detection"} and deployed.parser:
         return found(
-            f"The model was trained for {mine.task}, and the config is for {theirs.task}.",
-            f"Set the config up for {mine.task}.",
-            where(deploy, "head", "network-type"),
-            config_line(deploy, "network-type", int(mine.task == "classification")),
+            "deepstream.network-type",
+            f"The model was trained for {trained.task}, and the config is for {deployed.task}.",
+            f"Set the config up for {trained.task}.",
+            cited(deploy, "head", "network-type"),
+            deploy.deepstream.set_key("network-type", int(trained.task == "classification")),
         )
-    if mine.name == theirs.name or not {mine.name, theirs.name} <= {*_TAO_PARSERS, "detectnet"} or not theirs.parser:
+    if (
+        trained.name == deployed.name
+        or not {trained.name, deployed.name} <= {*_TAO_PARSERS, "detectnet"}
+        or not deployed.parser
+    ):
         return None
     # A config with no parser may be a part of one, or leave the outputs to the application.
-    unnamed, right = theirs.parser == BUILT_IN, _TAO_PARSERS.get(str(mine.name))
+    unnamed, right = deployed.parser == BUILT_IN, _TAO_PARSERS.get(str(trained.name))
     return found(
-        f"{'The built-in parser' if unnamed else theirs.parser} cannot read the outputs of {train.system}.",
+        "deepstream.parser",
+        f"{'The built-in parser' if unnamed else deployed.parser} cannot read the outputs of {train.system}.",
         f"Use {right}." if right else "Use the built-in parser: delete this line.",
-        where(deploy, "head", theirs.parser),
-        config_line(deploy, "parse-bbox-func-name", right) if right else (),
+        cited(deploy, "head", deployed.parser),
+        deploy.deepstream.set_key("parse-bbox-func-name", right) if right else (),
         "harmless" if unnamed else "skew",
         note=unnamed,
     )
 
 
 def _other_labels(train: Pipeline, deploy: Pipeline) -> Iterator[CheckFinding]:
-    for mine, theirs in zip(train.labels, deploy.labels, strict=False):
+    for trained, deployed in zip(train.labels, deploy.labels, strict=False):
         found = partial(
             CheckFinding,
-            "labels",
             origins=deploy.origins.get("labels", ()),
-            train=listed(mine, most=8),
-            deploy=listed(theirs, most=8),
+            train=listed(trained, most=8),
+            deploy=listed(deployed, most=8),
             train_origins=train.origins.get("labels", ()),
         )
-        if summary := _disagreement(mine, theirs):
-            lines = (";".join(mine),) if deploy.head.parser and deploy.head.task == "classification" else mine
-            yield found(summary, "List the labels in training's order.", lines=lines)
+        if summary := _disagreement(trained, deployed):
+            lines = (";".join(trained),) if deploy.head.parser and deploy.head.task == "classification" else trained
+            yield found("labels.order", summary, "List the labels in training's order.", edits=(WriteLabels(lines),))
             return
-        pairs = zip(mine, theirs, strict=False)
+        pairs = zip(trained, deployed, strict=False)
         if renamed := [f"{a!r} is {b!r}" for a, b in pairs if _key(a) != _key(b) and _key(a) not in _BACKGROUND]:
             summary = f"The deployment has other names for some classes: {listed(renamed, most=3)}."
-            yield found(summary, "If they mean other things, use this model's labels.", verdict="harmless", note=True)
+            fix = "If they mean other things, use this model's labels."
+            yield found("labels.renamed", summary, fix, verdict="harmless", note=True)
 
 
 def _other_count(train: Pipeline, deploy: Pipeline) -> CheckFinding | None:
@@ -83,11 +91,11 @@ def _other_count(train: Pipeline, deploy: Pipeline) -> CheckFinding | None:
     if not wanted or not stated or wanted - spare <= stated <= wanted + (train.head.task == "detection"):
         return None
     return CheckFinding(
-        "labels",
+        "labels.count",
         f"Training has {wanted} classes, and the deployment {stated}.",
         f"Give the deployment {wanted} classes, and a label for each.",
-        where(deploy, "head", "classes") if deploy.head.classes else deploy.origins.get("labels", ()),
-        config_line(deploy, "num-detected-classes", wanted) if deploy.head.boxes else (),
+        cited(deploy, "head", "classes") if deploy.head.classes else deploy.origins.get("labels", ()),
+        deploy.deepstream.set_key("num-detected-classes", wanted) if deploy.head.boxes else (),
         train=f"{wanted} classes",
         deploy=f"{stated} classes",
         train_origins=train.origins.get("labels") or train.origins.get("head", ()),
@@ -102,34 +110,26 @@ def labels_comparable(train: Pipeline, deploy: Pipeline) -> bool:
 def translation(train: Pipeline, deploy: Pipeline) -> Callable[[Answer], Answer]:
     """Renumber the deployment's answers as training numbers the labels that they carry."""
     index = {_key(name): at for at, name in reversed(list(enumerate(train.labels[0])))}
-    mine = [*map(_key, train.labels[0]), *[None] * len(deploy.labels[0])]
-    table = [at if mine[at] == _key(name) else index.get(_key(name), at) for at, name in enumerate(deploy.labels[0])]
+    keys = [*map(_key, train.labels[0]), *[None] * len(deploy.labels[0])]
+    table = [at if keys[at] == _key(name) else index.get(_key(name), at) for at, name in enumerate(deploy.labels[0])]
 
-    def renumbered(classes: Array) -> Array:
+    def new(classes: Array) -> Array:
         return np.where((classes >= 0) & (classes < len(table)), np.take(table, classes, mode="clip"), classes)
 
-    def translate(answer: Answer) -> Answer:
-        if isinstance(answer, Boxes | Mask):
-            return replace(answer, classes=renumbered(answer.classes))
-        if isinstance(answer, Scores):
-            first = answer.outputs[0]
-            scores = np.full(max(len(first), len(mine)), -np.inf, np.float32)
-            np.maximum.at(scores, renumbered(np.arange(len(first))), first)
-            return replace(answer, outputs=(scores, *answer.outputs[1:]))
-        return replace(answer, characters=tuple(renumbered(np.array(answer.characters, int)).tolist()))
-
-    return translate
+    return lambda answer: answer.renumbered(new, len(keys))
 
 
-def _disagreement(mine: Sequence[str], theirs: Sequence[str]) -> str | None:
-    known = _keys(mine)
-    moved = [at for at, name in enumerate(theirs) if _key(name) in known and _keys(mine[at : at + 1]) != {_key(name)}]
+def _disagreement(trained: Sequence[str], deployed: Sequence[str]) -> str | None:
+    known = _keys(trained)
+    moved = [
+        at for at, name in enumerate(deployed) if _key(name) in known and _keys(trained[at : at + 1]) != {_key(name)}
+    ]
     if not moved:
         return None
     at = moved[0]
-    meant = repr(mine[at]) if at < len(mine) else "nothing"
+    meant = repr(trained[at]) if at < len(trained) else "nothing"
     how_many = "1 label is" if len(moved) == 1 else f"{len(moved)} labels are"
-    return f"{how_many} out of place: class {at} is {meant} in training, and {theirs[at]!r} when deployed."
+    return f"{how_many} out of place: class {at} is {meant} in training, and {deployed[at]!r} when deployed."
 
 
 def _class_count(pipeline: Pipeline) -> int | None:

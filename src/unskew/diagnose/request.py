@@ -1,93 +1,71 @@
-"""What `check` was asked, and the result that answers it."""
+"""What `check` was asked, as typed values."""
 
-import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from unskew.diagnose.result import TOLERANCE, Accuracy, CheckFinding, CheckResult, conclude, ranked
+from unskew.arguments import Argument, File
+from unskew.backends import find_source
+from unskew.backends.base import ModelSource
+from unskew.codes import KINDS, Kind
+from unskew.data.annotations import ImageSet
+from unskew.diagnose.result import TOLERANCE
 from unskew.errors import UnskewError
-from unskew.findings import KINDS, Kind
-from unskew.formats.pipeline import Pipeline
-from unskew.recipe.sizes import SizeLike
-from unskew.sources import is_present
+from unskew.measure.reference import Reference
+from unskew.pixels.decode import image_size
+from unskew.recipe.sizes import Size
+from unskew.runtime.folded import on_frames
+from unskew.runtime.options import ModelOptions
+from unskew.runtime.resolve import Resolved, loaded_model
 
-if TYPE_CHECKING:
-    from unskew.data.files import Paths
-    from unskew.measure.compare import Tally
+_MOST_SIZES = 300
 
 
 @dataclass(frozen=True)
-class Request:
-    train: Pipeline
-    deploy: object  # as the user gave it
-    model: object = None  # --model, or else the file that TRAIN names
-    model_given: bool = False
-    images: "Paths | None" = None
-    annotations: Path | None = None
+class CheckRequest:
+    train: Resolved
+    deploy: Argument
+    deploy_options: ModelOptions = field(default_factory=ModelOptions)
+    images: ImageSet | None = None
     only: tuple[Kind, ...] = KINDS
     tolerance: float = TOLERANCE
-    size: SizeLike | None = None
-    frame_size: SizeLike | None = None
-    deploy_stage: str | None = None
-    network: str | None = None
-    array_order: str | None = None
-    head: str | None = None
-    threshold: float | None = None
-    device: str = "auto"
-    key: str | None = None
+    frame_size: Size | None = None
 
     @property
-    def deploy_file(self) -> Path | None:
-        """DEPLOY, if it is a file on this machine."""
-        is_path = isinstance(self.deploy, str | os.PathLike) and is_present(Path(self.deploy))
-        return Path(str(self.deploy)) if is_path else None
+    def local_model(self) -> ModelSource | None:
+        """The trained model, unless it is only a name in TRAIN, which would have to be downloaded."""
+        source = self.train.source
+        return source if source and (self.train.model_given or isinstance(source.argument, File)) else None
 
-    @property
-    def deploy_name(self) -> str:
-        is_text = isinstance(self.deploy, str | os.PathLike)
-        return str(self.deploy) if is_text else f"the {type(self.deploy).__name__}"
+    @cached_property
+    def deploy_source(self) -> ModelSource | None:
+        """DEPLOY, if it is a model."""
+        loaded = loaded_model(self.deploy)
+        source = loaded.source if loaded else find_source(self.deploy)
+        return source and source.with_key(self.deploy_options.key)
 
-    @property
-    def reference_model(self) -> object:
-        """The model as it was trained. Where DEPLOY is no recipe one is needed, so even TRAIN's name will do."""
-        return self.train.model if self.model is None and is_present(self.train.model) else self.model
+    @cached_property
+    def image_sizes(self) -> list[Size]:
+        """Those of an even sample of the images. Unreadable ones are reported when they are run."""
+        files = self.images.files if self.images else []
+        sizes, errors = [], []
+        for file in files[:: -(-len(files) // _MOST_SIZES) or 1]:
+            try:
+                sizes.append(image_size(file, self.train.pipeline.recipe.decode))
+            except UnskewError as error:
+                errors.append(error)
+        if errors and not sizes:
+            raise errors[0]
+        return list(dict.fromkeys(sizes))
 
-    def result(
-        self,
-        findings: Iterable[CheckFinding],
-        not_compared: Iterable[str],
-        total: "Tally | None" = None,
-        open_questions: Sequence[str] = (),
-        *,
-        pipelines: tuple[Pipeline, Pipeline | None] | None = None,
-        accuracy: Accuracy | None = None,
-        unreadable: Iterable[UnskewError] = (),
-    ) -> CheckResult:
-        """`total` is the whole deployment against training, and `pipelines` are the two as they were compared."""
-        train, deploy = pipelines or (self.train, None)
-        findings = ranked(finding for finding in findings if finding.kind in self.only)
-        result = CheckResult(
-            *conclude(findings, total.share if total else None, self.tolerance, open_questions),
-            train.name,
-            deploy.name if deploy else self.deploy_name,
-            findings,
-            tuple(not_compared),
-            self.tolerance,
-            accuracy=accuracy,
-            unreadable=tuple(map(str, unreadable)),
-            train_pipeline=train,
-            deploy_pipeline=deploy,
-        )
-        if total is None:
-            return result
-        share = total.share
-        return replace(
-            result,
-            changed=share.value,
-            interval=share.interval,
-            images=share.images,
-            decisions=share.decisions,
-            examples=tuple(total.examples),
-        )
+    def reference(self, deploy_is: str, frame: Size | None = None) -> Reference:
+        """Training's own answers, for a DEPLOY that is no recipe. `deploy_is` starts the message that asks for more."""
+        if self.train.source is None or self.images is None:
+            lacking = ["--model, the model as it was trained"] * (self.train.source is None)
+            lacking += ["--images"] * (self.images is None)
+            raise UnskewError(f"{deploy_is}. To compare answers, give {' and '.join(lacking)}.", self.deploy.name)
+        fed = on_frames(self.train.fed, frame or self.train.fed.frame_size)
+        return Reference.open(self.train.backend(), fed, self.images, self.train.options.threshold)
+
+    def refuse_only(self) -> None:
+        if len(self.only) < len(KINDS):
+            raise UnskewError("is judged by its answers, which --only cannot part by kind. Drop it.", self.deploy.name)

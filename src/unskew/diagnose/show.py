@@ -2,27 +2,27 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from unskew.diagnose.folded import describe_folded
-from unskew.diagnose.model_checks import model_traps, visible_model
+from unskew.arguments import parse_argument
+from unskew.backends import named_source
+from unskew.backends.base import ModelSource
+from unskew.backends.etlt_file import EtltFile
 from unskew.findings import Finding, Origin
 from unskew.formats.etlt import describe_etlt
-from unskew.formats.kinds import file_kind
 from unskew.formats.pipeline import Pipeline
+from unskew.pixels.decode import Source, decode
 from unskew.recipe.compare import differences
 from unskew.recipe.describe import describe, describe_view
 from unskew.recipe.facets import COMMON_SIZES, FACETS, Facets, facets_of, fixed_size
 from unskew.recipe.plan import make_plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Recipe
-from unskew.tasks.answers import Labels
+from unskew.runtime.folded import describe_folded
+from unskew.runtime.model_checks import model_findings
+from unskew.tasks import describe_head
 from unskew.tasks.head import Head
-from unskew.tasks.words import describe_head
+from unskew.tasks.predictions import Labels
 from unskew.text import count, listed
-
-if TYPE_CHECKING:
-    from unskew.pixels.decode import Source
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class ShowResult:
     secondaries: tuple["ShowResult", ...]
 
 
-def show(pipeline: Pipeline, image: "Source | None" = None, *, model: object = None) -> ShowResult:
-    """With an `image`, also what becomes of it. `model` stands in for the one that the pipeline names."""
-    facets, graph = facets_of(pipeline.recipe), visible_model(model, pipeline.model)
+def show(pipeline: Pipeline, image: Source | None = None, source: ModelSource | None = None) -> ShowResult:
+    """With an `image`, also what becomes of it. `source` stands in for the one that the pipeline names."""
+    facets = facets_of(pipeline.recipe)
     normalized = "normalization" not in pipeline.unstated
-    findings = (*pipeline.findings, *(model_traps(pipeline, graph) if graph else ()))
+    findings = (*pipeline.findings, *model_findings(pipeline, source or named_source(pipeline)))
     return ShowResult(
         pipeline.name,
         pipeline.system,
@@ -66,14 +66,14 @@ def show(pipeline: Pipeline, image: "Source | None" = None, *, model: object = N
         None if "channels" in pipeline.unstated else facets.order,
         facets.in_order(facets.mean) if normalized else None,
         facets.in_order(facets.scale) if normalized else None,
-        (*_facts(pipeline, facets), *([] if image is None else [_fate(pipeline, image)])),
+        (*_facts(pipeline, facets), *([] if image is None else [_this_image(pipeline, image)])),
         {name: _changes(pipeline.recipe, other) for name, other in pipeline.stages.items() if name != pipeline.stage},
         pipeline.recipe,
         pipeline.head,
         pipeline.labels,
         tuple(sorted(findings, key=lambda finding: finding.harmless)),
         pipeline.caveats,
-        tuple(map(show, pipeline.secondaries)),
+        tuple(map(show, pipeline.deepstream.secondaries)),
     )
 
 
@@ -94,17 +94,12 @@ def _facts(pipeline: Pipeline, facets: Facets) -> tuple[Fact, ...]:
         frames = [f"for {pipeline.frame_size} frames only"] if pipeline.frame_size else []
         facts.append(Fact("in the model", "\n".join([*inside, *frames])))
     if pipeline.model and pipeline.model != pipeline.name:
-        facts.append(Fact("model", describe_etlt(Path(pipeline.model)) if _is_etlt(pipeline.model) else pipeline.model))
+        is_etlt = EtltFile.claims(parse_argument(pipeline.model))
+        facts.append(Fact("model", describe_etlt(Path(pipeline.model)) if is_etlt else pipeline.model))
     return tuple(facts)
 
 
-def _is_etlt(model: str) -> bool:
-    return Path(model).is_file() and file_kind(Path(model)) == "etlt"
-
-
-def _fate(pipeline: Pipeline, image: "Source") -> Fact:
-    from unskew.pixels.decode import decode
-
+def _this_image(pipeline: Pipeline, image: Source) -> Fact:
     size, tensor = Size(*decode(image, pipeline.recipe.decode).shape[:2]), pipeline(image)
     values = f"{list(tensor.shape)}, from {tensor.min():.4g} to {tensor.max():.4g}"
     view = (
@@ -115,6 +110,6 @@ def _fate(pipeline: Pipeline, image: "Source") -> Fact:
 
 def _changes(recipe: Recipe, other: Recipe) -> tuple[Fact, ...]:
     size = fixed_size(recipe) or fixed_size(other) or COMMON_SIZES[0]
-    mine, theirs = facets_of(recipe.bind(size)), facets_of(other.bind(size))
-    found = (one.facet for one in differences(mine, theirs, COMMON_SIZES) if one.degree != "rounding")
+    own, others = facets_of(recipe.bind(size)), facets_of(other.bind(size))
+    found = (one.facet for one in differences(own, others, COMMON_SIZES) if one.degree != "rounding")
     return tuple(Fact(facet, describe(facets_of(other), facet)) for facet in found)

@@ -1,30 +1,29 @@
-"""Compare two pipelines on paper: every difference, with both values, their origins and the fix."""
+"""Compare two pipelines without running anything: every difference, with both values, their origins and the fix."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from unskew.diagnose.folded import Exported, before_folded, normalizes_twice
+from unskew.backends.base import ModelSource
+from unskew.codes import KINDS, Kind
+from unskew.diagnose.exported import Exported
 from unskew.diagnose.label_checks import class_findings, labels_comparable
-from unskew.diagnose.model_checks import model_traps
+from unskew.diagnose.request import CheckRequest
 from unskew.diagnose.result import CheckFinding
 from unskew.errors import UnskewError
-from unskew.findings import KINDS, Finding, Kind, Origin, Severity
+from unskew.findings import Finding, Origin, Severity, lines_of
 from unskew.formats.pipeline import Advice, Pipeline
-from unskew.graph.inspect import inspect_onnx
+from unskew.pixels.decode import Source, decode
 from unskew.recipe.compare import Degree, Difference, differences
 from unskew.recipe.describe import describe
 from unskew.recipe.facets import COMMON_SIZES, FACETS, Facet, Facets, facets_of, fixed_size
 from unskew.recipe.hybrid import take
 from unskew.recipe.sizes import Size
-from unskew.recipe.steps import Decode, Step
+from unskew.recipe.steps import Decode
 from unskew.recipe.values import Array
+from unskew.runtime.folded import before_folded, folded_steps, for_exported
+from unskew.runtime.model_checks import model_findings
 from unskew.text import listed
-
-if TYPE_CHECKING:
-    from unskew.pixels.decode import Source
 
 _SEVERITY: dict[Degree, Severity] = {"rounding": "harmless", "maybe": "unknown", "slight": "skew", "real": "skew"}
 _STAND_IN_SIZE = Size(224, 224)
@@ -38,83 +37,123 @@ class StaticDiff:
     deploy: Pipeline
     findings: list[CheckFinding]
     not_compared: list[str]
-    open_questions: list[str]
+    questions: list[str]
     settled_by_running: bool = False  # the open questions are all about functions, which a measurement calls
 
 
-def compare_pipelines(
-    train: Pipeline,
-    deploy: Pipeline,
-    model: Path | None,
-    sizes: Sequence[Size] = COMMON_SIZES,
-    also: Sequence[Size] = (),
-    only: Collection[Kind] = KINDS,
-) -> StaticDiff:
-    """Judge on images of `sizes`. A geometry that is right for those but wrong for the sizes `also` gets a note."""
-    exported = Exported.find(train, deploy, model)
-    train = exported.trained(train) if exported else train.as_trained()
-    deploy = deploy if exported else deploy.as_trained()
-    own = [*_own_findings(train, None), *_own_findings(deploy, model), *_wrong_way_round(train, deploy)]
-    train, deploy, assumed = _bound(train, deploy, model)
-    folded = exported.record.folded if exported else _folded(train, deploy, model)
-    if folded:
-        train = train.with_recipe(before_folded(train.recipe, folded))
-    if not set(FACETS) <= set(only):  # a function cannot be called for some facets alone
-        train, deploy = train.with_recipe(train.recipe), deploy.with_recipe(deploy.recipe)
-    skipped = [facet for facet in FACETS if facet not in only or facet in (*train.unstated, *deploy.unstated)]
-    mine, theirs = facets_of(train.recipe), facets_of(deploy.recipe)
-    mine, theirs = _completed(train, mine, exported.followed(theirs) if exported else theirs, skipped)
-    outside = exported.misuses(train, mine, theirs, sizes, skipped) if exported else []
-    if exported and exported.record.frame_size:
-        sizes, also = [exported.record.frame_size], ()
+def static_diff(request: CheckRequest, deploy: Pipeline, source: ModelSource | None) -> StaticDiff:
+    """`source` is the model that `deploy` feeds. Geometry is judged on the sizes of the user's own images, if known."""
+    only, exported = request.only, Exported.find(request.train.pipeline, deploy, source)
+    if exported:
+        train = for_exported(request.train.pipeline, exported.record)
+    else:
+        train, deploy = request.train.pipeline.as_trained(), deploy.as_trained()
+    own = [*_own_findings(train, None), *_own_findings(deploy, source), *_wrong_way_round(train, deploy)]
+    sides = _Sides.of(train, deploy, source, exported, only)
+    train, deploy = sides.train, sides.deploy
 
-    found = differences(mine, theirs, sizes)
-    if also and not any(one.facet == "geometry" and one.degree == "real" for one in found):
-        for other in differences(mine, theirs, also):
-            if other.facet == "geometry" and other.degree == "real":
-                summary = f"The geometry is right for these images, but not for other sizes. {other.summary}"
-                found = [
-                    *(one for one in found if one.facet != "geometry"),
-                    Difference("geometry", "rounding", summary),
-                ]
-    findings = [_finding(one, train, deploy, mine, theirs, own, bool(folded)) for one in found]
+    sizes = [request.frame_size] if request.frame_size else request.image_sizes or COMMON_SIZES
+    wanted, deployed = sides.facets(exported.followed if exported else None)
+    frame = exported and exported.record.frame_size
+    found = differences(wanted, deployed, [frame] if frame else sizes)
+    if request.images and not (frame or request.frame_size):
+        found = _with_other_sizes(found, wanted, deployed)
+    findings = [_finding(one, sides, wanted, deployed, own) for one in found]
+    if exported:
+        findings = [
+            *map(exported.advised, findings),
+            *exported.misuses(train.name, wanted, deployed, sizes, sides.skipped),
+        ]
     explained = {one.facet for one in found if one.degree in ("real", "slight")}
-    findings = [*map(exported.advised, findings), *outside] if exported else findings
-    findings += [CheckFinding.of(f) for f in own if _stands_alone(f, skipped, explained)]
-    findings = _with_class_findings(findings, train, deploy)
-    findings = [finding for finding in findings if finding.kind in only]
+    findings += [CheckFinding.of(one) for one in own if _stands_alone(one, sides.skipped, explained)]
+    findings = [one for one in _with_class_findings(findings, train, deploy) if one.kind in only]
 
     questions, gaps = _unstated(train, deploy, only)
-    not_compared = [*gaps, *assumed, *_rest(train, deploy, only)]
+    not_compared = [*gaps, *sides.assumed, *_rest(train, deploy, only), *(exported.caveats if exported else ())]
     callable_sides = all(side.function or not _needed(side, only) for side in (train, deploy))
-    if exported:
-        not_compared += exported.caveats
-        train, deploy = exported.feeding(train, deploy)
-        mine, theirs = _completed(train, facets_of(train.recipe), facets_of(deploy.recipe), skipped)
-    if skipped:
-        train, deploy = _rebuilt(train, mine), _rebuilt(deploy, theirs)
-    return StaticDiff(train, deploy, findings, list(dict.fromkeys(not_compared)), questions, callable_sides)
+    return StaticDiff(*sides.runnable(exported), findings, list(dict.fromkeys(not_compared)), questions, callable_sides)
+
+
+@dataclass(frozen=True)
+class _Sides:
+    """Both pipelines with their sizes settled, and training's without what the model does for itself."""
+
+    train: Pipeline
+    deploy: Pipeline
+    skipped: list[Facet]  # unstated on either side, or not asked for
+    assumed: list[str]
+    folded: bool
+
+    @classmethod
+    def of(
+        cls,
+        train: Pipeline,
+        deploy: Pipeline,
+        source: ModelSource | None,
+        exported: Exported | None,
+        only: Collection[Kind],
+    ) -> "_Sides":
+        train, deploy, assumed = _bound(train, deploy, source)
+        is_exported = deploy.role == "deployment" or (source and source.info)  # two training recipes share no export
+        folded = exported.record.folded if exported else folded_steps(train, source) if is_exported else ()
+        if folded:
+            train = train.with_recipe(before_folded(train.recipe, folded))
+        if not set(FACETS) <= set(only):  # a function cannot be called for some facets alone
+            train, deploy = train.with_recipe(train.recipe), deploy.with_recipe(deploy.recipe)
+        skipped = [facet for facet in FACETS if facet not in only or facet in (*train.unstated, *deploy.unstated)]
+        return cls(train, deploy, skipped, assumed, bool(folded))
+
+    def facets(self, then: Callable[[Facets], Facets] | None = None) -> tuple[Facets, Facets]:
+        """Each skipped facet is taken from the side that states it. `then` adds the model's own moves to DEPLOY's."""
+        train, deploy = facets_of(self.train.recipe), facets_of(self.deploy.recipe)
+        deploy = then(deploy) if then else deploy
+        for facet in self.skipped:
+            if facet in self.train.unstated:
+                train = take(train, deploy, facet)
+            else:
+                deploy = take(deploy, train, facet)
+        return train, deploy
+
+    def runnable(self, exported: Exported | None) -> tuple[Pipeline, Pipeline]:
+        train, deploy = exported.feeding(self.train, self.deploy) if exported else (self.train, self.deploy)
+        if not self.skipped:
+            return train, deploy
+        facets = replace(self, train=train, deploy=deploy).facets()
+        return _rebuilt(train, facets[0]), _rebuilt(deploy, facets[1])
+
+
+def _with_other_sizes(found: list[Difference], train: Facets, deploy: Facets) -> list[Difference]:
+    """A geometry that is right for the given images, but wrong for other common sizes, gets a note."""
+
+    def real_geometry(among: Iterable[Difference]) -> Difference | None:
+        return next((one for one in among if (one.facet, one.degree) == ("geometry", "real")), None)
+
+    other = None if real_geometry(found) else real_geometry(differences(train, deploy, COMMON_SIZES))
+    if other is None:
+        return found
+    summary = f"The geometry is right for these images, but not for other sizes. {other.summary}"
+    return [*(one for one in found if one.facet != "geometry"), Difference("geometry", "rounding", summary)]
 
 
 def _stands_alone(finding: Finding, skipped: Collection[Kind], explained: Collection[Kind]) -> bool:
     """Whether a side's own finding is shown for itself, and not only as the note to a difference."""
     if finding.kind not in FACETS or (finding.kind in skipped and not finding.harmless):
         return True
-    return finding.standing and finding.kind not in explained
+    return finding.unconditional and finding.kind not in explained
 
 
-def _own_findings(pipeline: Pipeline, model: Path | None) -> list[Finding]:
-    found = [*pipeline.findings, *(model_traps(pipeline, model) if model else ())]
+def _own_findings(pipeline: Pipeline, source: ModelSource | None) -> list[Finding]:
+    found = [*pipeline.findings, *model_findings(pipeline, source)]
     return found + [f for one in pipeline.cascade[1:] for f in one.findings if not f.harmless and f.kind not in FACETS]
 
 
 def _with_class_findings(findings: list[CheckFinding], train: Pipeline, deploy: Pipeline) -> list[CheckFinding]:
     """Where the class count agrees with training's, it is the label file that is wrong, and not that count."""
     classes = list(class_findings(train, deploy))
-    if any(line.startswith("network-type") for finding in findings for line in finding.lines):
+    if any(finding.sets("network-type") for finding in findings):
         findings = [f for f in findings if f.kind != "labels"]  # the label file was judged for the wrong kind of model
-    if train.head.classes == deploy.head.classes and any(finding.lines for finding in classes):
-        findings = [f for f in findings if not any(line.startswith("num-detected-classes") for line in f.lines)]
+    if train.head.classes == deploy.head.classes and any(finding.edits for finding in classes):
+        findings = [f for f in findings if not f.sets("num-detected-classes")]
     return [*findings, *classes]
 
 
@@ -124,12 +163,13 @@ def _wrong_way_round(train: Pipeline, deploy: Pipeline) -> list[Finding]:
     swapped = deploy.role == "training"
     fix = "Give the training recipe first." if swapped else "Give the training config as TRAIN."
     cause = "the two are the wrong way round" if swapped else "agreeing with it does not prove agreeing with training"
-    return [Finding("config", f"TRAIN, {train.name}, is a deployment config: {cause}.", fix, verdict="harmless")]
+    summary = f"TRAIN, {train.name}, is a deployment config: {cause}."
+    return [Finding("check.train-is-deployment", summary, fix, verdict="harmless")]
 
 
-def _bound(train: Pipeline, deploy: Pipeline, model: Path | None) -> tuple[Pipeline, Pipeline, list[str]]:
+def _bound(train: Pipeline, deploy: Pipeline, source: ModelSource | None) -> tuple[Pipeline, Pipeline, list[str]]:
     """Open sizes come from the model, else from the other side. Training's layout is the model's to settle."""
-    signature = inspect_onnx(model).signature if model else None
+    signature = source.info.signature if source and source.info else None
     size = signature and signature.size
     assumed = []
     if size is None and (open_sides := [side for side in (train, deploy) if side.recipe.is_open]):
@@ -141,28 +181,11 @@ def _bound(train: Pipeline, deploy: Pipeline, model: Path | None) -> tuple[Pipel
         assumed = [f"the input size, which {names} leaves to the model (taken as {size})"]
     if size:
         train, deploy = (replace(side, recipe=side.recipe.bind(size)) for side in (train, deploy))
-    if signature and signature.layout:
+    if source and signature and signature.layout:
         output = replace(train.recipe.output, layout=signature.layout)
         train = replace(train, recipe=replace(train.recipe, output=output))
-        train = train.with_origin("layout", Origin("file", str(signature.image), str(model)))
+        train = train.with_origin("layout", Origin("file", str(signature.image), source.name))
     return train, deploy, assumed
-
-
-def _folded(train: Pipeline, deploy: Pipeline, model: Path | None) -> tuple[Step, ...]:
-    """The part of training's recipe that the export moved into the model."""
-    if model is None:
-        return train.folded if deploy.role == "deployment" else ()
-    inside = inspect_onnx(model).normalization
-    return (inside,) if inside and normalizes_twice(train.recipe, inside) else ()
-
-
-def _completed(train: Pipeline, mine: Facets, theirs: Facets, skipped: Sequence[Facet]) -> tuple[Facets, Facets]:
-    for facet in skipped:
-        if facet in train.unstated:
-            mine = take(mine, theirs, facet)
-        else:
-            theirs = take(theirs, mine, facet)
-    return mine, theirs
 
 
 def _rebuilt(pipeline: Pipeline, facets: Facets) -> Pipeline:
@@ -172,40 +195,33 @@ def _rebuilt(pipeline: Pipeline, facets: Facets) -> Pipeline:
     if facets == facets_of(pipeline.recipe):
         return replace(pipeline, origins=origins)
     same_moves = facets.moves == facets_of(pipeline.recipe).moves
-    return replace(pipeline, recipe=facets.recipe(), origins=origins, muxer=pipeline.muxer if same_moves else ())
+    return replace(
+        pipeline if same_moves else pipeline.with_deepstream(muxer=()), recipe=facets.recipe(), origins=origins
+    )
 
 
-def _after_decoding(function: "Callable[[Source], Array]", how: Decode, image: "Source") -> Array:
+def _after_decoding(function: Callable[[Source], Array], how: Decode, image: Source) -> Array:
     """A function that takes pixels gets those of the other side's loader."""
-    from unskew.pixels.decode import decode
-
     return function(decode(image, how))
 
 
 def _finding(
-    difference: Difference,
-    train: Pipeline,
-    deploy: Pipeline,
-    mine: Facets,
-    theirs: Facets,
-    own: Sequence[Finding],
-    folded: bool,
+    difference: Difference, sides: _Sides, train: Facets, deploy: Facets, own: Sequence[Finding]
 ) -> CheckFinding:
     facet, rounding = difference.facet, difference.degree == "rounding"
-    advice = (deploy.advise and deploy.advise(facet, mine)) or Advice(f"Do as training does: {describe(mine, facet)}.")
-    if rounding:
-        advice = Advice("None is needed.")
-    wanted, origins = describe(mine, facet), deploy.origins.get(facet, ())
+    advice = Advice("None is needed.") if rounding else sides.deploy.advice(facet, train)
+    wanted, origins = describe(train, facet), sides.deploy.origins.get(facet, ())
+    present = {origin.text for origin in origins}
     return CheckFinding(
-        facet,
+        f"recipe.{facet}",
         difference.summary,
         advice.fix,
         origins,
-        tuple(line for line in advice.lines if line not in {origin.text for origin in origins}),
+        tuple(edit for edit in advice.edits if not present.issuperset(lines_of([edit]))),
         _SEVERITY[difference.degree],
-        train=f"{wanted}, as the model does the rest itself" if folded and facet == "normalization" else wanted,
-        deploy=describe(theirs, facet),
-        train_origins=train.origins.get(facet, ()),
+        train=f"{wanted}, as the model does the rest itself" if sides.folded and facet == "normalization" else wanted,
+        deploy=describe(deploy, facet),
+        train_origins=sides.train.origins.get(facet, ()),
         notes=tuple(dict.fromkeys(f.summary for f in own if f.kind == facet and not rounding)),
         slight=difference.degree == "slight",
         needs_export=not advice.exact,
@@ -238,7 +254,7 @@ def _rest(train: Pipeline, deploy: Pipeline, only: Collection[Kind]) -> list[str
     if not labels_comparable(train, deploy):
         why = "they share no name" if train.labels and deploy.labels else "not both sides have them"
         rest.append(f"labels: {why}")
-    if deploy.secondaries:
+    if deploy.deepstream.secondaries:
         rest.append(f"the secondary models: check {listed(one.name for one in deploy.cascade[1:])} in turn")
     if len(only) < len(KINDS):
         rest.append(f"anything but {listed(only)} (--only)")

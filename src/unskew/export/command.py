@@ -1,57 +1,55 @@
-"""`export`: settle the job, let a target write it, and prove what was written."""
+"""`export`: resolve the model, let a target write it, and prove what was written."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unskew.data.files import find_files
-from unskew.diagnose.check import check
+from unskew.arguments import parse_argument
+from unskew.data.annotations import ImageSet
+from unskew.data.files import Paths
+from unskew.diagnose.check import run_check
+from unskew.diagnose.request import CheckRequest
 from unskew.errors import UnskewError, choose, choose_several
 from unskew.export.code.cpp import CPP
 from unskew.export.code.python import PYTHON
 from unskew.export.deepstream import DEEPSTREAM
-from unskew.export.job import ExportTarget
+from unskew.export.job import ExportJob, ExportTarget, Written
 from unskew.export.open_issues import to_do
 from unskew.export.result import ExportResult
-from unskew.export.settle import settle
 from unskew.export.to_onnx import FOLDABLE, ONNX
 from unskew.export.verify import prove
 from unskew.files import atomic_folder, refuse_overwriting
+from unskew.read_cache import reading_once
+from unskew.read_recipe import RecipeLike
 from unskew.recipe.sizes import SizeLike, parse_size
-from unskew.runtime.fit import LabelsLike
-from unskew.sources import RecipeLike
+from unskew.runtime.options import ModelArguments, ModelOptions
+from unskew.runtime.resolve import resolve
 
 if TYPE_CHECKING:
-    from unskew.data.files import Paths
+    from typing_extensions import Unpack
 
 TARGETS: dict[str, ExportTarget] = {"deepstream": DEEPSTREAM, "onnx": ONNX, "python": PYTHON, "cpp": CPP}
 
 _MOST_PIXELS = 4320 * 8192
 
 
+@reading_once()
 def export_model(
     model: object,
     to: str,
     output: str | os.PathLike[str],
     *,
     recipe: RecipeLike | None = None,
-    images: "Paths | None" = None,
+    images: Paths | None = None,
     frame_size: SizeLike | None = None,
     exact: bool = False,
     secondary: bool = False,
     fold: str | Iterable[str] = (),
     replace_plugins: bool = False,
     force: bool = False,
-    size: SizeLike | None = None,
-    stage: str | None = None,
-    network: str | None = None,
-    labels: LabelsLike | None = None,
-    head: str | None = None,
-    threshold: float | None = None,
-    key: str | None = None,
+    **options: "Unpack[ModelArguments]",
 ) -> ExportResult:
     """Write a deployment into the folder `output`. `recipe` is training's, if `model` does not record it."""
     to = to.strip().lower()
@@ -65,27 +63,22 @@ def export_model(
     asked = dict(frame_size=frame, exact=exact, secondary=secondary, fold=parts, replace_plugins=replace_plugins)  # noqa: C408
     if stray := [name for name, value in asked.items() if value and name not in target.options]:
         raise UnskewError(f"--{stray[0].replace('_', '-')} does not go with --to {to}. Leave it out.")
-    inputs = [model, recipe, labels, *(() if images is None else find_files(images))]
+    given = None if images is None else ImageSet.parse(images)
+    resolved = resolve(parse_argument(model), recipe, ModelOptions.parse(options))
+    inputs = [*resolved.files, *(given.files if given else ())]
     refuse_overwriting(folder, target.files, force, inputs)
 
-    job = settle(model, recipe, target.needs_model, size, stage, network, labels, head, threshold, key)
-    job = replace(job, images=images, exact=exact, secondary=secondary, fold=parts, replace_plugins=replace_plugins)
+    recipe_alone = resolved.source is None and not target.needs_model
+    job = ExportJob(resolved.pipeline, resolved, images=given) if recipe_alone else ExportJob.of(resolved, given)
+    job = replace(job, exact=exact, secondary=secondary, fold=parts, replace_plugins=replace_plugins)
     job = replace(job, frame_size=frame or job.pipeline.frame_size)
-    with atomic_folder(folder, force, [*inputs, job.model]) as temporary:
+    with atomic_folder(folder, force, inputs) as temporary:
         written = target.write(job, temporary)
         proof = prove(job, written, temporary)
         files = sorted(path.relative_to(temporary).as_posix() for path in temporary.rglob("*") if path.is_file())
 
-    read_back = partial(
-        check,
-        replace(job.pipeline.as_trained(), role="training"),
-        str(folder / written.deploy),
-        model=str(folder / written.model) if written.model else job.model,
-        key=key,
-    )
-    checked = read_back(images=images, frame_size=job.frame_size)
-    if written.untested and checked:
-        checked = replace(checked, verdict="unknown", reason="The code was not run here. Run its self-test.")
+    request = _read_back(job, written, folder)
+    checked = run_check(request, list(_open_questions(job, written, request)))
     return ExportResult(
         to,
         str(folder),
@@ -96,6 +89,21 @@ def export_model(
         checked,
         proof.score_gap,
         proof.side_by_side,
-        to_do(job, written, checked, read_back),
+        to_do(job, written, checked, request),
         checked.unreadable,
     )
+
+
+def _read_back(job: ExportJob, written: Written, folder: Path) -> CheckRequest:
+    """Training against what was written."""
+    model = str(folder / written.model) if written.model else job.resolved.source
+    train = replace(job.recorded(job.pipeline).as_trained(), role="training")
+    resolved = resolve(model, train, ModelOptions(device=job.resolved.options.device))
+    return CheckRequest(resolved, parse_argument(folder / written.deploy), images=job.images, frame_size=job.frame_size)
+
+
+def _open_questions(job: ExportJob, written: Written, request: CheckRequest) -> Iterator[str]:
+    if written.untested:
+        yield "The code was not run here. Run its self-test."
+    if not job.head_known and (rewritten_for := request.train.pipeline.head.name):
+        yield f"The outputs were rewritten for the head {rewritten_for}, which is a guess. Confirm it with --head."

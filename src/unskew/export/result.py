@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from unskew.diagnose.result import Accuracy, CheckResult, Verdict
+from unskew.diagnose.result import CheckResult, Verdict
+from unskew.exit_codes import exit_code
+from unskew.measure.compare import MetricChange
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class SideBySide:
     decisions: int
     changed: float
     interval: tuple[float, float]
-    accuracy: Accuracy | None
+    accuracy: MetricChange | None
 
 
 @dataclass(frozen=True)
@@ -34,4 +36,4 @@ class ExportResult:
     @property
     def exit_code(self) -> int:
         """Writing the closest possible deployment succeeds, whatever remains. `check` is the gate."""
-        return 2 if self.unreadable else 0
+        return exit_code(None, self.unreadable)

@@ -2,37 +2,26 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unskew.export.job import ExportJob, ExportTarget, Written
-from unskew.export.model import DROPPED_BY_TENSORRT_11, plugin_notes, save, to_onnx, with_folded
+from unskew.export.model import plugin_notes, save, with_folded
 from unskew.formats.deepstream.writer import MODEL
 from unskew.graph.fold import fold
-from unskew.graph.lower import lower_plugins
 from unskew.graph.splice import extensible
 from unskew.recipe.facets import facets_of
 from unskew.recipe.steps import Colour, Move, Normalize, Output, Recipe, Step
 
-if TYPE_CHECKING:
-    import onnx
-
 FOLDABLE = ("normalization", "channels")
 
 
-def graph_of(job: ExportJob) -> "onnx.ModelProto":
-    backend = job.original.backend if job.original else None
-    model = to_onnx(job.model, job.pipeline.recipe, job.key, backend, job.frame_size)
-    return lower_plugins(model, DROPPED_BY_TENSORRT_11) if job.replace_plugins else model
-
-
 def _write(job: ExportJob, folder: Path) -> Written:
-    model, pipeline = graph_of(job), job.pipeline
+    model, pipeline = job.graph(), job.pipeline
     outside, inside = _split(pipeline.recipe, job.fold)
     if inside:
         model = extensible(model)
         fold(model, inside, outside.order, (outside.output.layout, outside.output.layout), None)
         pipeline = with_folded(pipeline, outside, inside)
-    save(model, pipeline, folder / MODEL)
+    save(model, job.recorded(pipeline), folder / MODEL)
     return Written(MODEL, MODEL, plugin_notes(model))
 
 

@@ -1,37 +1,32 @@
 """Read an export back, run it beside the original, and leave test images for the device."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from unskew.backends import open_backend
-from unskew.data.annotations import load_dataset
+from unskew.data.annotations import ImageSet
 from unskew.data.samples import Sample
-from unskew.data.stream import with_progress
-from unskew.diagnose.folded import describe_folded, on_frames
-from unskew.diagnose.result import Accuracy
 from unskew.errors import UnskewError
 from unskew.export.job import ExportJob, Written
 from unskew.export.result import SideBySide
 from unskew.export.synthetic_images import draw
 from unskew.formats.pipeline import Pipeline
-from unskew.measure.changes import GRAZE
-from unskew.measure.compare import Side, Tally, compare
+from unskew.measure.compare import MetricChange
+from unskew.measure.reference import Reference
 from unskew.recipe.sizes import Size
+from unskew.runtime.folded import describe_folded, on_frames
+from unskew.runtime.options import ModelOptions
 from unskew.runtime.predictor import Picture, Predictor
-from unskew.sources import load
-from unskew.tasks.detection import THRESHOLD
-from unskew.tasks.head import DETECTORS
+from unskew.runtime.resolve import load, resolve
 
 TEST_FOLDER = "test"  # 0.png with its tensor 0.npy, and so on, and predictions.jsonl
 TEST_SIZES = (Size(480, 640), Size(500, 334))
 
-_FAINTEST = 1e-4  # drawn pictures hold no objects, so a detector is judged by its weakest boxes
-_BEST = 5
+_LOWEST_SCORE = 1e-4  # drawn pictures hold no objects, so a detector is judged by its weakest boxes
 _MOST_GAP = 0.02  # room for float16
 
 
@@ -46,11 +41,15 @@ def prove(job: ExportJob, written: Written, folder: Path) -> Proof:
     drawn = _write_pictures(folder, [job.frame_size or size for size in TEST_SIZES], deployed)
     if job.original is None:
         return Proof(())
-    backend = open_backend(folder / written.model) if written.model else job.original.backend
-    exported = load(folder / written.model) if written.model else job.pipeline
+    backend = job.original.backend
+    exported = job.pipeline
+    if written.model:
+        new = resolve(folder / written.model, None, ModelOptions(device=job.resolved.options.device))
+        backend, exported = new.backend(), new.pipeline
+        exported = exported if exported.head.name else replace(exported, head=job.pipeline.head)
     if not deployed.head.name:
         deployed = replace(deployed, head=exported.head, labels=exported.labels)
-    predictor = Predictor(backend, deployed)
+    predictor = Predictor(backend, deployed, keep_layout=deployed.role == "deployment")
     _write_predictions(folder, drawn, predictor)
     gap = _score_gap(job.original, Predictor(backend, exported), drawn) if written.model else None
     return Proof(describe_folded(exported), gap, _side_by_side(job, job.original, predictor, drawn))
@@ -79,11 +78,10 @@ def _write_predictions(folder: Path, samples: Sequence[Sample], predictor: Predi
 
 def _score_gap(original: Predictor, exported: Predictor, samples: Sequence[Sample]) -> float:
     """Each model gets the input that it records, so only the rewritten graph can differ."""
-    sides, gap = [_down_to(one, _FAINTEST) for one in (original, exported)], 0.0
+    sides, gap = [one.with_head(one.task.with_floor(one.head, _LOWEST_SCORE)) for one in (original, exported)], 0.0
     for sample in samples:
-        answers = (one.answer([one.prepare(Picture(sample.image))])[0] for one in sides)
-        before, after = ([*(p.score for p in answer.predictions(())), *[0.0] * _BEST][:_BEST] for answer in answers)
-        gap = max(gap, float(np.abs(np.subtract(before, after)).max()))
+        before, after = (one.answer([one.prepare(Picture(sample.image))])[0] for one in sides)
+        gap = max(gap, before.gap(after))
     if gap > _MOST_GAP:
         raise UnskewError(
             f"its export gives scores up to {gap:.2g} away from its own, so nothing was written. "
@@ -94,29 +92,9 @@ def _score_gap(original: Predictor, exported: Predictor, samples: Sequence[Sampl
 
 
 def _side_by_side(job: ExportJob, original: Predictor, deployed: Predictor, drawn: Sequence[Sample]) -> SideBySide:
-    head = job.pipeline.head
-    samples: Iterable[Sample] = drawn
-    if job.images is not None:
-        samples = with_progress(load_dataset(job.images, None, original.labels, head.classes).samples, "Comparing")
-    framed = [Predictor(one.backend, on_frames(one.pipeline, job.frame_size)) for one in (original, deployed)]
-    before, after = decisions_changed(framed, samples)
-    top1 = before.metrics.headline()
-    accuracy = None if top1 is None else Accuracy("top1", top1, after.metrics.headline())
-    share = after.share
+    images = job.images or ImageSet(tuple(sample.image for sample in drawn if isinstance(sample.image, Path)))
+    reference = Reference.open(original.backend, on_frames(original.pipeline, job.frame_size), images, None)
+    side = reference.side(deployed.with_pipeline(on_frames(deployed.pipeline, job.frame_size)))
+    before, after = reference.compare([side], "Comparing").tallies
+    share, accuracy = after.share, MetricChange.between(before, after) if job.images else None
     return SideBySide(share.images, job.images is None, share.decisions, share.value, share.interval, accuracy)
-
-
-def decisions_changed(predictors: Sequence[Predictor], samples: Iterable[Sample]) -> list[Tally]:
-    """Each against the first, at its threshold."""
-    threshold = max(predictors[0].pipeline.head.threshold or THRESHOLD, 2 * GRAZE)
-    comparison = compare([Side(_down_to(one, threshold - GRAZE)) for one in predictors], samples, threshold)
-    if not comparison.tallies[0].share.images:
-        raise comparison.unreadable[0]
-    return comparison.tallies
-
-
-def _down_to(predictor: Predictor, threshold: float) -> Predictor:
-    pipeline = predictor.pipeline
-    if pipeline.head.name not in DETECTORS:
-        return predictor
-    return Predictor(predictor.backend, replace(pipeline, head=pipeline.head.with_thresholds(lambda _: threshold)))

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from unskew.errors import UnskewError
 from unskew.findings import Finding, Origin
-from unskew.formats.kinds import opened
+from unskew.formats.kinds import first_bytes
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.graph.signature import LEVELS
@@ -93,8 +93,7 @@ class Calibration:
 
 def is_calibration(path: Path) -> bool:
     """Whether the file starts as a cache or a scales JSON does, or as what is mistaken for one."""
-    with opened(path) as file:
-        return bool(_START.match(Document(path, file.read(4096)).text.lstrip()))
+    return bool(_START.match(Document(path, first_bytes(path)).text.lstrip()))
 
 
 def read_calibration(path: Path) -> Calibration:
@@ -160,7 +159,7 @@ def _read_cache(document: Document) -> Calibration:
     if not document.data.startswith(header.encode()) or b"\r" in document.data:
         summary = "It has Windows line ends or something before its header. TensorRT writes neither, and may refuse it."
         fix = "Write it again: unskew convert CACHE -o clean.cache"
-        findings.append(Finding("calibration", summary, fix, (document.origin(),), verdict="harmless"))
+        findings.append(Finding("calibration.file-form", summary, fix, (document.origin(),), verdict="harmless"))
     version = heading["version"] or ""
     return Calibration(
         document.path,
@@ -204,7 +203,7 @@ def _collected(
     origins = {name: origin for name, _, origin in entries}
     findings = [
         Finding(
-            "calibration",
+            "calibration.duplicate-range",
             f"{name} has two different ranges. The later one is used here.",
             "Keep one line for each tensor.",
             (origin, origins[name]),

@@ -14,6 +14,7 @@ from unskew.formats.pipeline import Options, Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.graph.inspect import inspect_onnx
+from unskew.read_cache import once
 
 METADATA_KEY = "unskew"
 
@@ -43,6 +44,7 @@ def read_file(path: Path, options: Options) -> Pipeline:
     return pipeline
 
 
+@once
 def carried_by(model: Path, options: Options) -> Pipeline | None:
     """The pipeline that a model file records, if it does."""
     kind = file_kind(model)

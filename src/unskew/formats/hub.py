@@ -5,9 +5,9 @@ from pathlib import Path
 
 from unskew.errors import UnskewError
 from unskew.formats.labels import labels_of
-from unskew.formats.pipeline import Labels
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.tree import Node
+from unskew.tasks.predictions import Labels
 
 MAX_CLASSES = 1 << 20
 

@@ -3,8 +3,9 @@
 import re
 from fractions import Fraction
 
+from unskew.codes import Kind
 from unskew.errors import UnskewError, choose, unknown_choice
-from unskew.findings import UNSTATED, Kind, Origin
+from unskew.findings import UNSTATED, Origin
 from unskew.formats.pipeline import Options, Pipeline
 from unskew.recipe.facets import Facet
 from unskew.recipe.filters import FILTERS, FilterName

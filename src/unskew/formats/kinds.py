@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from unskew.errors import UnskewError
+from unskew.read_cache import once
 
 FileKind = Literal["onnx", "engine", "etlt", "pt2", "zip", "pickle", "old_model", "npy", "image", "other"]
 
@@ -36,9 +37,16 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         raise UnskewError(f"cannot be read: {error.strerror}.", path) from error
 
 
-def file_kind(path: Path) -> FileKind:
+@once
+def first_bytes(path: Path) -> bytes:
+    """Enough of the file to tell any format by."""
     with opened(path) as file:
-        start = file.read(16)
+        return file.read(1 << 14)
+
+
+@once
+def file_kind(path: Path) -> FileKind:
+    start = first_bytes(path)[:16]
     if not start:
         raise UnskewError("is empty.", path)
     for kind, magic in _MAGIC.items():
@@ -47,13 +55,14 @@ def file_kind(path: Path) -> FileKind:
     return _SUFFIXES.get(path.suffix.lower(), "other")
 
 
-def is_model(path: Path) -> bool:
-    """Whether it is a model of a kind that can be run."""
-    return file_kind(path) in ("onnx", "engine", "etlt", "pt2")
+@once
+def archive_names(path: Path) -> list[str]:
+    """The entries of a zip file. A damaged one has none."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.namelist()
+    return []
 
 
 def _is_program(path: Path) -> bool:
     """torch.save and torch.export.save both write zip files, and only the second adds this entry."""
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return any(name.endswith("/archive_format") for name in archive.namelist())
-    return False
+    return any(name.endswith("/archive_format") for name in archive_names(path))

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from unskew.formats.pipeline import Labels
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.formats.syntax.tree import Node
 from unskew.formats.syntax.yaml_text import parse_yaml
+from unskew.tasks.predictions import Labels
 
 _JSON_START = re.compile(r"""\s*(\{\s*(["'].*["']|\d+)\s*:|\[\s*".*"\s*[,\]])""")  # a label may start with a bracket
 

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
 
+from unskew.codes import Kind
 from unskew.errors import UnskewError, unknown_choice
-from unskew.findings import Finding, Kind, Origin
+from unskew.findings import Edit, Finding, Origin
+from unskew.formats.deepstream_settings import DeepStreamSettings
+from unskew.graph.signature import Signature
+from unskew.recipe.describe import describe
 from unskew.recipe.facets import FACETS, Facet, Facets
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Recipe, Step
 from unskew.recipe.values import Array
-from unskew.tasks.answers import Labels as Labels
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 from unskew.text import listed
 
 if TYPE_CHECKING:
@@ -24,12 +28,20 @@ if TYPE_CHECKING:
     from unskew.pixels.preprocessor import Preprocessor
 
 
+class ModelInput(NamedTuple):
+    """What a reader may learn from a model that declares its input."""
+
+    name: str
+    signature: Signature
+    trained_size: Size | None  # an exported model may take whole frames, and resize them for itself
+
+
 @dataclass(frozen=True)
 class Options:
     """What a file may not say. A reader uses those that mean something for its format."""
 
     size: Size | None = None  # replaces the input size that the file states
-    model: Path | None = None  # stands in for the model that the file names
+    model: ModelInput | None = None  # stands in for the model that the file names
     stage: str | None = None
     network: str | None = None
     array_order: str | None = None  # what a function that takes an array is given: "rgb" or "bgr"
@@ -44,10 +56,10 @@ class Options:
 
 
 class Advice(NamedTuple):
-    """How to change one facet, in a sentence and as lines in the format's own syntax."""
+    """How to change one facet, in a sentence and as edits."""
 
     fix: str
-    lines: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
     exact: bool = True  # False if the format can only come close, and the rest needs an export
 
 
@@ -59,28 +71,6 @@ class Residual(NamedTuple):
     nearest: Array
 
 
-class Engine(NamedTuple):
-    """How a deployment's config has its TensorRT engine built."""
-
-    precision: str
-    cache: Path | None  # in INT8 mode only; the file need not exist
-    batch: int | None
-    config: Path
-
-
-@dataclass(frozen=True)
-class Trigger:
-    """Which of its parent's boxes a secondary model is run on. Limits are inclusive, in frame pixels."""
-
-    parent: int | None = None
-    classes: tuple[int, ...] | None = None
-    min_width: int = 0
-    min_height: int = 0
-    max_width: int | None = None
-    max_height: int | None = None
-    enabled: bool = True
-
-
 @dataclass(frozen=True)
 class Pipeline:
     """A recipe and all that goes with it. Call it on an image for a tensor, or use `batch`."""
@@ -89,20 +79,18 @@ class Pipeline:
     head: Head = field(default_factory=Head)
     labels: Labels = ()
     model: str | None = None  # a MODEL argument; a file need not exist
-    muxer: tuple[Step, ...] = ()  # those first steps of the recipe that make the frame which secondaries crop
     folded: tuple[Step, ...] = ()  # steps of training that the exported model does for itself
     training: Recipe | None = None  # set by `export`, where `recipe` is only the input that the model now takes
     frame_size: Size | None = None  # the one source size that the folded steps hold for
     # The user's own code, where the recipe was probed from it. It takes any image and returns one tensor.
     function: "Callable[[Source], Array] | None" = field(default=None, compare=False, repr=False)
     residual: Residual | None = field(default=None, compare=False, repr=False)
-    unique_id: int | None = None
-    trigger: Trigger | None = None  # set if it works on objects and not on whole frames
-    secondaries: tuple["Pipeline", ...] = ()
+    deepstream: DeepStreamSettings = field(default_factory=DeepStreamSettings)
     findings: tuple[Finding, ...] = ()
 
     name: str = field(default="recipe", compare=False)  # the RECIPE argument
     system: str = field(default="unskew", compare=False)  # whose format it is, such as "TAO yolo_v4"
+    network: str | None = field(default=None, compare=False)  # of a TAO spec
     role: Literal["training", "deployment"] | None = field(default=None, compare=False)
     origins: Mapping[Kind, tuple[Origin, ...]] = field(default_factory=dict, compare=False)
     # A source with several preprocessings lists them all by name; `recipe` is that of `stage`.
@@ -110,10 +98,8 @@ class Pipeline:
     stages: Mapping[str, Recipe] = field(default_factory=dict, compare=False)
     # What reading cannot settle. Each is listed as not compared, so write it as a noun phrase.
     caveats: tuple[str, ...] = field(default=(), compare=False)
-    engine: Engine | None = field(default=None, compare=False, repr=False)
-    key: str | None = field(default=None, compare=False, repr=False)  # of an .etlt, where the config holds it
-    # How this format is made to do a facet as the given recipe does.
-    advise: Callable[[Facet, Facets], Advice | None] | None = field(default=None, compare=False, repr=False)
+    # For code that was probed: how to make it do a facet as the given recipe does.
+    advise: Callable[[Facet, Facets], Advice] | None = field(default=None, compare=False, repr=False)
 
     @property
     def unstated(self) -> tuple[Facet, ...]:
@@ -130,7 +116,15 @@ class Pipeline:
     @property
     def cascade(self) -> tuple["Pipeline", ...]:
         """This pipeline, then its secondaries at every depth."""
-        return (self, *(one for secondary in self.secondaries for one in secondary.cascade))
+        return (self, *(one for secondary in self.deepstream.secondaries for one in secondary.cascade))
+
+    def with_deepstream(self, **settings: Any) -> "Pipeline":
+        return replace(self, deepstream=replace(self.deepstream, **settings))
+
+    def advice(self, facet: Facet, wanted: Facets) -> Advice:
+        """How to make this pipeline do a facet as `wanted`."""
+        advise = self.deepstream.adviser or self.advise
+        return advise(facet, wanted) if advise else Advice(f"Do as training does: {describe(wanted, facet)}.")
 
     def as_trained(self) -> "Pipeline":
         """With training's whole recipe, where this is an exported model's."""

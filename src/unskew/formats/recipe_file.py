@@ -6,16 +6,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from unskew.errors import UnskewError
+from unskew.errors import UnskewError, unknown_choice
 from unskew.findings import UNSTATED
-from unskew.formats.pipeline import Labels, Pipeline, same_origin
+from unskew.formats.pipeline import Pipeline, same_origin
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.formats.syntax.tree import Node
 from unskew.recipe.facets import Facet
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Output, Recipe, Step
+from unskew.tasks import TASK_OF_HEAD
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 
 VERSION = 1
 
@@ -63,7 +65,9 @@ class RecipeFile(BaseModel):
 
 
 def schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **RecipeFile.model_json_schema()}
+    whole = RecipeFile.model_json_schema()
+    whole["$defs"]["Head"]["properties"]["name"]["anyOf"][0]["enum"] = sorted(TASK_OF_HEAD)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole}
 
 
 def dumps(pipeline: Pipeline) -> str:
@@ -98,6 +102,8 @@ def read(document: Document) -> Pipeline:
         stored = RecipeFile.model_validate_json(document.text)
     except ValidationError as error:
         raise _explain(error, root) from error
+    if stored.head.name not in (None, *TASK_OF_HEAD):
+        raise root["head.name"].error(f"head.name: {unknown_choice('head', str(stored.head.name), TASK_OF_HEAD)}")
     with root["steps"].blamed():
         recipe = Recipe(stored.steps, stored.decode, stored.output)
     with root["training"].blamed():

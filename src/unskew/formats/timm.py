@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from unskew.codes import Kind
 from unskew.errors import UnskewError, nearest
-from unskew.findings import Kind, Origin
+from unskew.findings import Origin
 from unskew.formats import hub
 from unskew.formats.pipeline import Options, Pipeline, same_origin
 from unskew.formats.syntax.document import Document

@@ -8,19 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from unskew.codes import Kind
 from unskew.errors import UnskewError, unknown_choice
-from unskew.findings import Kind, Origin
+from unskew.findings import Origin
 from unskew.formats.pipeline import Options, Pipeline, same_origin
 from unskew.formats.syntax.document import MAX_BYTES
 from unskew.recipe import Exactly, Fit, Multiple, Pad, Recipe, Resize, ShortSide, Size
 from unskew.recipe.presets import OPENCV_DECODE, PRESETS, TO_UNIT, YOLO_GREY, resize_and_crop, to_channels
 from unskew.recipe.sizes import SizeRule
 from unskew.recipe.steps import Step
-from unskew.tasks.head import Head, HeadName, Task
+from unskew.tasks.head import Head, TaskName
 
 T = TypeVar("T")
 
-_TASKS: dict[str, Task] = {
+_TASKS: dict[str, TaskName] = {
     "detect": "detection",
     "segment": "instance_segmentation",
     "pose": "other",
@@ -146,7 +147,7 @@ def _head(values: _Metadata, task: str, rtdetr: bool, stage: str) -> Head:
         return Head("classification", "classifier", softmax=False)  # the graph ends in one
     arguments: dict[str, object] = values.get("args", dict, {})
     end2end = values.get("end2end", bool, None)
-    name: HeadName | None = None
+    name: str | None = None
     if rtdetr:
         name = "rtdetr_rows" if values.word("head") else None  # older exports have a score for each class
     elif task == "detect" and (end2end or arguments.get("nms") is True):

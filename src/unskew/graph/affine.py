@@ -13,7 +13,7 @@ from unskew.recipe.values import Array
 
 def input_affine(graph: onnx.GraphProto, name: str) -> Normalize | None:
     """The arithmetic with per-channel constants that input `name` goes through first, if there is any."""
-    constants = _small_constants(graph)
+    constants = small_constants(graph)
     users = defaultdict(list)
     for node in graph.node:
         for value in node.input if node.op_type != "Shape" else ():
@@ -35,7 +35,8 @@ def input_affine(graph: onnx.GraphProto, name: str) -> Normalize | None:
     return Normalize(tuple((-bias / gain).tolist()), scale=tuple(gain.tolist()))
 
 
-def _small_constants(graph: onnx.GraphProto) -> dict[str, Array]:
+def small_constants(graph: onnx.GraphProto) -> dict[str, Array]:
+    """The float constants with one value, or one for each colour."""
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     tensors |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
     floats = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)

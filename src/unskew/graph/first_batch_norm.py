@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import onnx
 from onnx import helper, numpy_helper
 
 from unskew.graph.session import open_session
-from unskew.graph.weights import load_weights
 from unskew.recipe.values import Array
 
 _TINY = 1e-12
@@ -34,7 +32,7 @@ class FirstNorm:
         return float(np.nan_to_num(np.median(gaps[live]), nan=np.inf))
 
 
-def first_norm(model: onnx.ModelProto, path: Path) -> FirstNorm | None:
+def first_norm(model: onnx.ModelProto) -> FirstNorm | None:
     """None unless a trained batch norm follows at most one convolution. Most exporters fold it away."""
     graph = model.graph
     norm = next((node for node in graph.node if node.op_type == "BatchNormalization"), None)
@@ -57,7 +55,6 @@ def first_norm(model: onnx.ModelProto, path: Path) -> FirstNorm | None:
     output = helper.make_empty_tensor_value_info(norm.input[0])
     start = helper.make_graph(nodes, "start", [image], [output], list(weights.values()))
     part = helper.make_model(start, opset_imports=model.opset_import, ir_version=max(model.ir_version, 4))
-    load_weights(part, path)
     loaded = {tensor.name: tensor for tensor in part.graph.initializer}
     mean, variance = (numpy_helper.to_array(loaded[name]).astype(np.float64) for name in norm.input[3:])
     if not mean.any():  # untrained, or a frozen one that only scales

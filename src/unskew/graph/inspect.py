@@ -1,12 +1,12 @@
 """What an ONNX file says about itself, with no runtime and no weights."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unskew.errors import UnskewError
 from unskew.graph.signature import KEEPS_VALUES, Signature, Tensor
+from unskew.read_cache import once
 from unskew.recipe.steps import Normalize
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ class GraphInfo:
     softmax_twice: bool = False
 
 
+@once
 def load_onnx(path: Path) -> "onnx.ModelProto":
-    """The model without its external weights."""
+    """The model without its external weights. Copy it before changing it."""
     import onnx  # half a second, which reading configs should not pay
     from google.protobuf.message import DecodeError
 
@@ -37,25 +38,23 @@ def load_onnx(path: Path) -> "onnx.ModelProto":
     return model
 
 
+@once
 def inspect_onnx(path: Path) -> GraphInfo:
-    stamp = path.stat().st_mtime_ns if path.exists() else 0
-    return _inspect(path.absolute(), str(path), stamp)
-
-
-@lru_cache(maxsize=16)
-def _inspect(_absolute: Path, path: str, _stamp: int) -> GraphInfo:
-    return describe_onnx(load_onnx(Path(path)))
+    return describe_onnx(load_onnx(path))
 
 
 def describe_onnx(model: "onnx.ModelProto") -> GraphInfo:
     from unskew.graph.affine import input_affine
+    from unskew.graph.value_range import unit_range
 
     graph = model.graph
     weights = {tensor.name for tensor in graph.initializer}
     producers = {name: node for node in graph.node for name in node.output}
     inputs = tuple(_tensor(value) for value in graph.input if value.name not in weights)
     last = [_computing_node(value.name, producers) for value in graph.output]
-    outputs = tuple(_tensor(value, node) for value, node in zip(graph.output, last, strict=True))
+    outputs = tuple(
+        _output(value, node, unit_range(graph, value.name)) for value, node in zip(graph.output, last, strict=True)
+    )
     signature = Signature(inputs, outputs)
     before = [_computing_node(node.input[0], producers) for node in last if node and node.op_type == "Softmax"]
     return GraphInfo(
@@ -75,13 +74,14 @@ def _computing_node(name: str, producers: "dict[str, onnx.NodeProto]") -> "onnx.
     return node
 
 
-def _tensor(value: "onnx.ValueInfoProto", producer: "onnx.NodeProto | None" = None) -> Tensor:
+def _tensor(value: "onnx.ValueInfoProto") -> Tensor:
     import onnx
 
     tensor = value.type.tensor_type
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type or onnx.TensorProto.FLOAT).name
-    shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
-    op = producer.op_type if producer else None
-    if producer and any(field.name == "isNormalized" and not field.i for field in producer.attribute):
-        op = f"{op} in pixels"
-    return Tensor(value.name, shape, dtype, op)
+    return Tensor(value.name, tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim), dtype)
+
+
+def _output(value: "onnx.ValueInfoProto", node: "onnx.NodeProto | None", bounded: bool | None) -> Tensor:
+    in_pixels = any(field.name == "isNormalized" and not field.i for field in (node.attribute if node else ()))
+    return _tensor(value)._replace(producer=node.op_type if node else None, unit_range=bounded, pixel_boxes=in_pixels)

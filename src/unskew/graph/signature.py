@@ -28,6 +28,8 @@ class Tensor(NamedTuple):
     shape: tuple[int | None, ...]  # None where a length is free
     dtype: str
     producer: str | None = None  # the last operator that changed its values, where the graph can be seen
+    unit_range: bool | None = None  # whether its values stay within 0 to 1, where the graph shows that
+    pixel_boxes: bool = False  # whether it comes from an NMS plugin that is set for pixels and not for fractions
 
     def __str__(self) -> str:
         return f"{self.name} [{', '.join(str(length or '?') for length in self.shape)}]"

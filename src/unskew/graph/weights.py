@@ -1,11 +1,13 @@
 """Weights that an ONNX model keeps in files beside it."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
 
 from unskew.errors import UnskewError
+from unskew.graph.inspect import load_onnx
 from unskew.graph.walk import parts
 
 _WAY_OUT = "Copy the model together with its weight files, or export it again."
@@ -17,8 +19,9 @@ def check_weights(model: onnx.ModelProto, path: Path) -> None:
         _weight_file(location, path)
 
 
-def load_weights(model: onnx.ModelProto, path: Path) -> None:
-    """Move the weights into the model. onnx's own loader refuses the links of the Hugging Face cache."""
+def read_with_weights(path: Path) -> onnx.ModelProto:
+    """A copy of the model with its weights inside. onnx's own loader refuses the links of the Hugging Face cache."""
+    model = copy.deepcopy(load_onnx(path))
     for tensor in _external(model):
         fields = {entry.key: entry.value for entry in tensor.external_data}
         file = _weight_file(fields.get("location", ""), path)
@@ -34,6 +37,7 @@ def load_weights(model: onnx.ModelProto, path: Path) -> None:
             raise UnskewError(f"cannot read {tensor.name} from {file}: {error}. {_WAY_OUT}", path) from error
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
+    return model
 
 
 def _external(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

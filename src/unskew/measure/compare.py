@@ -1,10 +1,9 @@
 """Run two or more sides on one stream of images, and tally where they disagree with the first."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +11,13 @@ from unskew.data.cluster import spread
 from unskew.data.samples import Sample
 from unskew.data.stream import chunks, prefetch
 from unskew.errors import UnskewError
-from unskew.measure.changes import change
-from unskew.measure.metrics import Metrics
+from unskew.recipe.values import Array
 from unskew.runtime.predictor import Input, Picture, Predictor
-from unskew.tasks.answers import Answer, Scores
+from unskew.tasks.base import Answer, Change, Task
 from unskew.tasks.share import Share
 
 _EXAMPLES = 6
+_MOST_SHIFT = 0.12  # of an image's side
 
 
 class Side(NamedTuple):
@@ -27,42 +26,73 @@ class Side(NamedTuple):
 
 
 class Example(NamedTuple):
-    changed: int
+    change: Change
     sample: Sample
     before: Answer
     after: Answer
 
-    def rank(self) -> tuple[int, float]:
-        """The most changed first. A classifier changes one decision, so there the fall of its best score counts."""
-        fall = 0.0
-        if isinstance(self.before, Scores) and isinstance(self.after, Scores):
-            best, before, after = self.before.best[0], self.before.outputs[0], self.after.outputs[0]
-            fall = float(before[best] - after[best : best + 1].sum())
-        return -self.changed, -fall
 
-
-@dataclass
 class Tally:
-    """One side against the first."""
+    """One side against the first. The tallies of a stream's parts merge, in order, into that of the whole."""
 
-    share: Share = field(default_factory=Share)
-    kinds: Counter[str] = field(default_factory=Counter)
-    other_tensors: int = 0  # images whose tensor differs by more than float rounding
-    metrics: Metrics = field(default_factory=Metrics)
-    examples: list[Example] = field(default_factory=list)  # the images that changed most
+    def __init__(self, task: Task[Any], threshold: float) -> None:
+        self.changes = task.changes(threshold)
+        self.metric = task.metric() if task.metric else None
+        self.other_tensors = 0  # images whose tensor differs by more than float rounding
+        self._worst: list[Example] = []
 
-    def add(self, sample: Sample, before: Answer, after: Answer, threshold: float) -> None:
-        found = change(before, after, threshold)
-        examples = [Example(found.changed, sample, before, after)] if found.changed else []
-        self.merge(Tally(Share.of_image(found.changed, found.decisions), found.kinds, examples=examples))
-        self.metrics.add(after, sample)
+    @property
+    def share(self) -> Share:
+        return self.changes.share
+
+    @property
+    def headline(self) -> float | None:
+        """The side's own top-1 accuracy, mAP or the like, if the images have a truth."""
+        return self.metric.headline() if self.metric else None
+
+    @property
+    def examples(self) -> list[Example]:
+        """The images that changed most."""
+        return self._worst[: self.share.changed]
+
+    def add(self, sample: Sample, views: Sequence[tuple[Answer, Answer]]) -> None:
+        """Each view has the first side's answer and this side's. The first view is the image itself."""
+        before, after = views[0]
+        if type(before) is not type(after):
+            raise UnskewError("the two sides give different kinds of answer, so they cannot be compared. Give --head.")
+        if (change := self.changes.add(views)).changed:
+            self._keep([Example(change, sample, before, after)])
+        if self.metric:
+            self.metric.add(after, sample.truth)
 
     def merge(self, other: "Tally") -> None:
-        self.share += other.share
-        self.kinds += other.kinds
+        self.changes.merge(other.changes)
         self.other_tensors += other.other_tensors
-        self.metrics.merge(other.metrics)
-        self.examples = sorted(self.examples + other.examples, key=Example.rank)[:_EXAMPLES]
+        self._keep(other._worst)
+        if self.metric and other.metric:
+            self.metric.merge(other.metric)
+
+    def _keep(self, examples: list[Example]) -> None:
+        ranked = sorted(self._worst + examples, key=lambda one: (-one.change.changed, -one.change.severity))
+        self._worst = ranked[:_EXAMPLES]
+
+
+@dataclass(frozen=True)
+class MetricChange:
+    """A metric before and after. `deploy` is None if the model cannot take the deployment's tensors."""
+
+    metric: str
+    train: float
+    deploy: float | None
+    title: str = field(default="", repr=False)
+    is_percentage: bool = field(default=False, repr=False)
+
+    @classmethod
+    def between(cls, train: Tally, deploy: Tally | None) -> "MetricChange | None":
+        metric, before = train.metric, train.headline
+        if metric is None or before is None:
+            return None
+        return cls(metric.name, before, deploy.headline if deploy else None, metric.title, metric.is_percentage)
 
 
 @dataclass
@@ -71,60 +101,87 @@ class Comparison:
     unreadable: list[UnskewError] = field(default_factory=list)
 
     def merge(self, other: "Comparison") -> None:
-        for mine, theirs in zip(self.tallies, other.tallies, strict=True):
-            mine.merge(theirs)
+        for own, more in zip(self.tallies, other.tallies, strict=True):
+            own.merge(more)
         self.unreadable += other.unreadable
 
 
-Prepared = tuple[Sample, list[Input]] | UnskewError
+Memory = dict[str, list[Answer]]  # the first side's answers, by the image's name
+_Prepared = tuple[Sample, list[list[Input]]]  # for each side, an input for each view
 
 
-def compare(sides: Sequence[Side], samples: Iterable[Sample], threshold: float) -> Comparison:
-    """Each image is decoded once. One that any side cannot read is left out for all, and listed."""
-    total = Comparison([Tally() for _ in sides])
-    backend = sides[0].predictor.backend
+def compare(
+    sides: Sequence[Side], samples: Iterable[Sample], threshold: float, views: int = 1, memory: Memory | None = None
+) -> Comparison:
+    """Each image is decoded once. One that any side cannot read is left out for all, and listed.
+
+    With several `views`, shifted copies of each image give more decisions to count. A `memory` saves the first side's
+    runs from one call to the next.
+    """
+    first = sides[0].predictor
+    total = Comparison([Tally(first.task, threshold) for _ in sides])
     gpu = any(side.predictor.backend.where.is_gpu for side in sides)
-    for part in spread(partial(_by_batch, sides, threshold), samples, backend.batch_limit, gpu):
+    for part in spread(_Comparer(sides, threshold, views, memory), samples, first.backend.batch_limit, gpu):
         total.merge(part)
+    if not total.tallies[0].share.images:
+        raise total.unreadable[0] if total.unreadable else UnskewError("no image could be read.")
     return total
 
 
-def _by_batch(sides: Sequence[Side], threshold: float, samples: Iterable[Sample]) -> Iterator[Comparison]:
-    length = sides[0].predictor.backend.batch_limit
-    for chunk in chunks(prefetch(partial(_prepare, sides), samples, length), length):
-        yield _compare_chunk(sides, chunk, threshold)
+@dataclass
+class _Comparer:
+    sides: Sequence[Side]
+    threshold: float
+    views: int
+    memory: Memory | None
 
+    def __call__(self, samples: Iterable[Sample]) -> Iterator[Comparison]:
+        length = max(1, self.sides[0].predictor.backend.batch_limit // self.views)
+        for chunk in chunks(prefetch(self._prepare, samples, length + 1), length):
+            ready = [item for item in chunk if not isinstance(item, UnskewError)]
+            before = self._first_answers(ready)
+            tallies = [self._tally(at, ready, before) for at in range(len(self.sides))]
+            yield Comparison(tallies, [item for item in chunk if isinstance(item, UnskewError)])
 
-def _prepare(sides: Sequence[Side], sample: Sample) -> Prepared:
-    picture = Picture(sample.image)
-    try:
-        return sample, [side.predictor.prepare(picture) for side in sides]
-    except UnskewError as error:
-        return error.about(sample.name)
+    def _prepare(self, sample: Sample) -> _Prepared | UnskewError:
+        picture, first = Picture(sample.image), self.sides[0].predictor
+        try:
+            how = first.pipeline.recipe.decode
+            pictures = [picture, *(Picture(_shifted(picture.pixels(how), view)) for view in range(1, self.views))]
+            inputs = list(map(first.prepare, pictures))
+            others = (side.predictor for side in self.sides)
+            return sample, [inputs if _same_inputs(first, one) else list(map(one.prepare, pictures)) for one in others]
+        except UnskewError as error:
+            return error.about(sample.name)
 
+    def _first_answers(self, ready: Sequence[_Prepared]) -> list[Answer]:
+        known = {} if self.memory is None else self.memory
+        unknown = [item for sample, inputs in ready if sample.name not in known for item in inputs[0]]
+        fresh = chunks(self.sides[0].predictor.answer(unknown), self.views)
+        answers = [known.get(sample.name) or next(fresh) for sample, _ in ready]
+        known.update((sample.name, own) for (sample, _), own in zip(ready, answers, strict=True) if not own[0].is_large)
+        return list(chain.from_iterable(answers))
 
-def _compare_chunk(sides: Sequence[Side], chunk: Sequence[Prepared], threshold: float) -> Comparison:
-    ready = [item for item in chunk if not isinstance(item, UnskewError)]
-    first = [row[0] for _, row in ready]
-    reference = sides[0].predictor.answer(first)
-    tallies = []
-    for index, side in enumerate(sides):
-        own = [row[index] for _, row in ready]
+    def _tally(self, index: int, ready: Sequence[_Prepared], before: list[Answer]) -> Tally:
+        reference, (predictor, translate) = self.sides[0].predictor, self.sides[index]
+        first, own = ([item for _, inputs in ready for item in inputs[side]] for side in (0, index))
         same = list(map(_same_tensor, first, own))
         # The first side's answer serves again wherever the same model gets the same tensor.
-        alike = _alike(side.predictor, sides[0].predictor)
+        alike = predictor.backend is reference.backend and predictor.pipeline.head == reference.pipeline.head
         fresh = [at for at, item in enumerate(own) if not (alike and same[at] and _same_view(first[at], item))]
-        new = dict(zip(fresh, side.predictor.answer([own[at] for at in fresh]), strict=True))
-        tally = Tally(other_tensors=same.count(False))
-        for at, (sample, _) in enumerate(ready):
-            answer = new.get(at, reference[at])
-            tally.add(sample, reference[at], side.translate(answer) if side.translate else answer, threshold)
-        tallies.append(tally)
-    return Comparison(tallies, [item for item in chunk if isinstance(item, UnskewError)])
+        new = dict(zip(fresh, predictor.answer([own[at] for at in fresh]), strict=True))
+        after = [new.get(at, answer) for at, answer in enumerate(before)]
+        pairs = zip(before, map(translate, after) if translate else after, strict=True)
+        tally = Tally(reference.task, self.threshold)
+        tally.other_tensors = same.count(False)
+        for (sample, _), views in zip(ready, chunks(pairs, self.views), strict=True):
+            tally.add(sample, views)
+        return tally
 
 
-def _alike(a: Predictor, b: Predictor) -> bool:
-    return a.backend is b.backend and a.pipeline.head == b.pipeline.head
+def _same_inputs(a: Predictor, b: Predictor) -> bool:
+    first, second = ((one.recipe, one.function, one.deepstream.muxer) for one in (a.pipeline, b.pipeline))
+    return a is b or (first == second and a.backend.signature.size == b.backend.signature.size)
 
 
 def _same_view(a: Input, b: Input) -> bool:
@@ -135,3 +192,11 @@ def _same_tensor(a: Input, b: Input) -> bool:
     if a is b or a.tensor.shape != b.tensor.shape:
         return a is b
     return bool(np.abs(a.tensor - b.tensor.astype(np.float32)).max() <= 1e-5 * np.abs(a.tensor).max())
+
+
+def _shifted(pixels: Array, view: int) -> Array:
+    """Of the same size, since a model may take only one. Nothing is mirrored but the strip that moves in."""
+    shifts = np.random.default_rng(view).uniform(-_MOST_SHIFT, _MOST_SHIFT, 2) * pixels.shape[:2]
+    dy, dx = shifts.astype(int).tolist()
+    kept = pixels[max(dy, 0) : len(pixels) + min(dy, 0), max(dx, 0) : pixels.shape[1] + min(dx, 0)]
+    return np.pad(kept, ((max(-dy, 0), max(dy, 0)), (max(-dx, 0), max(dx, 0)), (0, 0)), "reflect")

@@ -4,18 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import onnx
 
-from unskew.backends.base import Backend, blamed
-from unskew.formats.model_file import read_model
-from unskew.graph.inspect import describe_onnx
+from unskew.backends.base import blamed
+from unskew.backends.ort import OnnxBackend
 from unskew.graph.lower import lower_plugins
-from unskew.graph.session import open_session
 from unskew.graph.signature import KEEPS_VALUES
-from unskew.graph.tap import computed_from_inputs, tapped
+from unskew.graph.tap import computed_from_inputs
 from unskew.recipe.values import Array
 from unskew.runtime.predictor import NotANumber, Picture, Predictor
 
@@ -31,18 +28,13 @@ class Divergence:
     error: float  # as a share of the twin's spread; infinite where the layer overflows
 
 
-class Trace(Backend):
+class Trace(OnnxBackend):
     """A graph that, whenever it is run, keeps a sample of every tensor that it computes for the first image."""
 
-    def __init__(self, path: Path, key: str | None = None) -> None:
-        self.name = str(path)
-        model = read_model(path, key)
-        with blamed(self.name, "ONNX Runtime cannot show its layers"):
-            self.signature = describe_onnx(model).signature
-            model = lower_plugins(model)
-            self.nodes = computed_from_inputs(model.graph)
-            model = tapped(model, (name for node in self.nodes for name in node.output if name))
-            self.session = open_session(model.SerializeToString())
+    def __init__(self, model: onnx.ModelProto, name: str) -> None:
+        with blamed(name, "ONNX Runtime cannot show its layers"):
+            self.nodes = computed_from_inputs(lower_plugins(model).graph)
+        super().__init__(model, name, inner=(tensor for node in self.nodes for tensor in node.output if tensor))
         self.shapes: dict[str, tuple[tuple[int, ...], ...]] = defaultdict(tuple)
         self.samples: dict[str, Array] = {}
         self.overflows: set[str] = set()
@@ -55,9 +47,7 @@ class Trace(Backend):
         return self
 
     def run(self, feeds: dict[str, Array]) -> dict[str, Array]:
-        with blamed(self.name, "ONNX Runtime cannot run it"):
-            names = [output.name for output in self.session.get_outputs()]
-            values = dict(zip(names, self.session.run(None, feeds), strict=True))
+        values = super().run(feeds)
         batch = len(feeds[self.signature.image.name])
         for name, array in values.items():
             if isinstance(array, np.ndarray) and array.dtype.kind == "f" and array.size:

@@ -1,9 +1,9 @@
-"""The classic slips of hand-written preprocessing, in words, and how to put a facet right in code."""
+"""The common bugs of hand-written preprocessing, in words, and how to put a facet right in code."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unskew.findings import Finding, Kind, Origin
+from unskew.findings import Finding, Origin, Snippet
 from unskew.formats.pipeline import Advice
 from unskew.recipe.describe import describe
 from unskew.recipe.facets import COMMON_SIZES, Facet, Facets, fixed_size
@@ -19,47 +19,40 @@ _MAY_MAKE_CONTIGUOUS = {"copy", "reshape"}
 _EXCHANGED = "Pillow and OpenCV take (width, height); NumPy and torch shapes are (height, width)."
 _CONTIGUOUS = "Pass the tensor through np.ascontiguousarray, or .contiguous() in torch."
 
-_BUGS: dict[str, tuple[Kind, str, str]] = {
-    "reshape": (
-        "layout",
+# By code: what is wrong, and the fix.
+_BUGS = {
+    "function.reshaped": (
         "The values lie in memory as {real} but are shaped as {claimed}: reshape was used where transpose is "
         "needed, which scrambles the picture.",
         "Move the axes with transpose (permute in torch), and not with reshape or view.",
     ),
-    "sides": (
-        "geometry",
+    "function.sides-exchanged": (
         "Width and height are exchanged: a {real} picture is shaped as {claimed}, which scrambles its rows.",
         f"Resize to {{claimed}}. {_EXCHANGED}",
     ),
-    "transposed": (
-        "geometry",
+    "function.transposed": (
         "Width and height are exchanged: the picture's rows are the tensor's columns.",
         "From HWC to CHW is transpose(2, 0, 1), not transpose(2, 1, 0) or .T.",
     ),
-    "mirrored": ("geometry", "The picture is {how}.", "Reverse the channel axis only: [..., ::-1] on an HWC array."),
-    "strided": (
-        "layout",
+    "function.mirrored": ("The picture is {how}.", "Reverse the channel axis only: [..., ::-1] on an HWC array."),
+    "function.non-contiguous": (
         "The tensor is non-contiguous, and the script hands over raw memory with {how}: the engine gets the "
         "values in the order that they had before the transpose or the flip.",
         _CONTIGUOUS,
     ),
-    "wrap": (
-        "normalization",
+    "function.wraps-around": (
         "The values wrap around, as uint8 arithmetic does: level {level} gives {value:.4g} and not {meant:.4g}.",
         "Convert with astype(np.float32) before subtracting, and keep the result in floats.",
     ),
-    "twice": (
-        "normalization",
+    "function.divides-twice": (
         "Pixels are divided twice: black and white end up only {span:.2g} apart.",
         "Divide by 255 once. ToTensor, and Albumentations' Normalize, do it for you.",
     ),
-    "constant": (
-        "normalization",
+    "function.constant": (
         "Different images give the same tensor, as when values from 0 to 1 are stored as whole numbers.",
         "Keep the result in floats, and make it from the image that is given.",
     ),
-    "random": (
-        "geometry",
+    "function.random": (
         "The same image gives different tensors from call to call: random augmentation is left on.",
         "Use the evaluation transform, with no Random step and no noise.",
     ),
@@ -69,9 +62,9 @@ _PILLOW_NAMES = {"linear": "BILINEAR", "cubic": "BICUBIC", "lanczos3": "LANCZOS"
 _OPENCV_NAMES = {"sharp_cubic": "CUBIC"}
 
 
-def bug(name: str, where: Origin, **values: object) -> Finding:
-    kind, summary, fix = _BUGS[name]
-    return Finding(kind, summary.format(**values), fix.format(**values), (where,), standing=True)
+def bug(code: str, where: Origin, **values: object) -> Finding:
+    summary, fix = _BUGS[code]
+    return Finding(code, summary.format(**values), fix.format(**values), (where,), unconditional=True)
 
 
 def strided(names: frozenset[str], where: Origin) -> Finding:
@@ -82,8 +75,10 @@ def strided(names: frozenset[str], where: Origin) -> Finding:
             "The tensor is non-contiguous: its memory is not in the order of its shape. ONNX Runtime, torch and "
             "np.copyto cope. If it goes to TensorRT by a pointer or a memcpy, the picture is scrambled."
         )
-        return Finding("layout", summary, _CONTIGUOUS, (where,), verdict="harmless", standing=True)
-    found = bug("strided", where, how=raw)
+        return Finding(
+            "function.non-contiguous", summary, _CONTIGUOUS, (where,), verdict="harmless", unconditional=True
+        )
+    found = bug("function.non-contiguous", where, how=raw)
     if maybe := sorted(names & _MAY_MAKE_CONTIGUOUS):
         unless = f" That is, unless it goes through the script's {maybe[0]} first."
         return replace(found, summary=found.summary + unless, verdict="unknown")
@@ -91,13 +86,18 @@ def strided(names: frozenset[str], where: Origin) -> Finding:
 
 
 def inexact(words: str, where: Origin) -> Finding:
-    return Finding("filter", words, "None is needed.", (where,), verdict="harmless", standing=True)
+    return Finding(
+        "function.inexact-filter", words, "None is needed.", (where,), verdict="harmless", unconditional=True
+    )
 
 
 def unexplained(problems: Sequence[tuple[Facet, str]], where: Origin, fix: str) -> list[Finding]:
     """One finding for all that no recipe reproduces."""
     summary = " ".join(["No recipe reproduces this.", *(words for _, words in problems)])
-    return [Finding(facet, summary, fix, (where,), verdict="unknown", standing=True) for facet, _ in problems[:1]]
+    return [
+        Finding("function.unexplained", summary, fix, (where,), verdict="unknown", facet=facet, unconditional=True)
+        for facet, _ in problems[:1]
+    ]
 
 
 def bugs_in(facets: Facets, where: Origin) -> list[Finding]:
@@ -105,7 +105,7 @@ def bugs_in(facets: Facets, where: Origin) -> list[Finding]:
     found = []
     span = max(map(abs, facets.scale)) * facets.levels
     if span < 0.03:
-        found.append(bug("twice", where, span=span))
+        found.append(bug("function.divides-twice", where, span=span))
     match facets.moves:
         case (Resize(to=Exactly(size=Size() as to)), Crop(to=Exactly(size=Size() as box)), *_) if (
             abs(to.width * box.height / (to.height * box.width) - 1) > 0.05
@@ -114,7 +114,13 @@ def bugs_in(facets: Facets, where: Origin) -> list[Finding]:
             such = f", that of {suited[0]}" if suited else ""
             summary = f"The size {to} is hard-coded for one aspect ratio{such}: other shapes are squeezed into it."
             found.append(
-                Finding("geometry", summary, "Work the size out from each image's own.", (where,), verdict="harmless")
+                Finding(
+                    "function.fixed-aspect-ratio",
+                    summary,
+                    "Work the size out from each image's own.",
+                    (where,),
+                    verdict="harmless",
+                )
             )
     return found
 
@@ -122,20 +128,23 @@ def bugs_in(facets: Facets, where: Origin) -> list[Finding]:
 def advise(own: Facets, findings: tuple[Finding, ...], facet: Facet, wanted: Facets) -> Advice:
     """How code that does `own` is made to do a facet as `wanted`."""
     goal = describe(wanted, facet)
-    if fixes := [one.fix for one in findings if one.kind == facet and one.standing and one.verdict == "skew"]:
+    if fixes := [one.fix for one in findings if one.kind == facet and one.unconditional and one.verdict == "skew"]:
         return Advice(f"{fixes[0]} Training does: {goal}.")
     if facet == "normalization" and not wanted.mean_image:
         mean, std = wanted.in_order(wanted.mean), [1 / scale for scale in wanted.in_order(wanted.scale)]
         line = "x.astype(np.float32)" + f" - np.float32([{numbers(mean)}])" * any(mean)
         line = line if set(std) == {1} else f"({line}) / np.float32([{numbers(std)}])"
         return Advice(
-            f"With x as HWC pixels from 0 to 255 in {wanted.order}, normalise like this alone:", (f"x = {line}",)
+            f"With x as HWC pixels from 0 to 255 in {wanted.order}, normalise like this alone:",
+            (Snippet(f"x = {line}"),),
         )
     if facet == "channels" and not (own.grey or wanted.grey):
-        return Advice(f"Give the model {goal}: add or remove a swap.", ("x = x[..., ::-1]  # on an HWC array",))
+        return Advice(
+            f"Give the model {goal}: add or remove a swap.", (Snippet("x = x[..., ::-1]  # on an HWC array"),)
+        )
     if facet == "layout" and own.output.layout != wanted.output.layout:
         axes = "2, 0, 1" if wanted.output.layout == "CHW" else "1, 2, 0"
-        return Advice(f"Give the model {goal}.", (f"x = np.ascontiguousarray(x.transpose({axes}))",))
+        return Advice(f"Give the model {goal}.", (Snippet(f"x = np.ascontiguousarray(x.transpose({axes}))"),))
     if facet == "filter" and wanted.resizes:
         return Advice(f"Resize with {goal}.", _resize_call(FILTERS[wanted.resizes[-1].filter]))
     if facet == "decode" and own.decode.exif != wanted.decode.exif:
@@ -145,18 +154,19 @@ def advise(own: Facets, findings: tuple[Finding, ...], facet: Facet, wanted: Fac
             if applies
             else "cv2.imread(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)"
         )
-        return Advice(f"Load images as training does: {goal}.", (f"image = {line}",))
+        return Advice(f"Load images as training does: {goal}.", (Snippet(f"image = {line}"),))
     mine, theirs = (fixed_size(one.recipe()) for one in (own, wanted))
     if facet == "geometry" and mine and mine != theirs and mine[::-1] == theirs:
         return Advice(f"Width and height are exchanged: make it {theirs}, not {mine}. {_EXCHANGED}")
     return Advice(f"Do as training does: {goal}. `unskew export --to python` writes the whole function.")
 
 
-def _resize_call(row: Filter) -> tuple[str, ...]:
+def _resize_call(row: Filter) -> tuple[Snippet, ...]:
     if row.library == "pillow":
-        return (f"image = image.resize((width, height), Image.{_PILLOW_NAMES.get(row.kernel, row.kernel.upper())})",)
+        name = _PILLOW_NAMES.get(row.kernel, row.kernel.upper())
+        return (Snippet(f"image = image.resize((width, height), Image.{name})"),)
     if row.library == "opencv":
         exact = "_EXACT" if (row.kernel, row.grid) == ("nearest", "centres") else ""
         name = _OPENCV_NAMES.get(row.kernel, row.kernel.upper()) + exact
-        return (f"image = cv2.resize(image, (width, height), interpolation=cv2.INTER_{name})",)
+        return (Snippet(f"image = cv2.resize(image, (width, height), interpolation=cv2.INTER_{name})"),)
     return ()

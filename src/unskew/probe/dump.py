@@ -64,7 +64,7 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
     if len({one.exif for one in decodings}) > 1 and len({one.alpha for one in decodings}) > 1:
         unstated.add("decode")
     findings = (*unexplained(problems, where, "Dump the images of `unskew show RECIPE --probe-images DIR`."),)
-    findings += tuple(one for one in bugs_in(facets_of(recipe), where) if one.standing)
+    findings += tuple(one for one in bugs_in(facets_of(recipe), where) if one.unconditional)
     residual = None
     if problems:
         real = np.array(tensors[0]).reshape(arrangement.shape)

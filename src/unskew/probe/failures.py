@@ -33,5 +33,5 @@ def function_faults(errors: Sequence[UnskewError]) -> tuple[list[Finding], list[
             f"Given {own[0].image}, {own[0].what}"
         )
         fix = _CONVERT if which else "Make it take every image that the deployment will meet."
-        findings.append(Finding("decode", summary, fix, (Origin("measured", "fails here", file, own[0].line),)))
+        findings.append(Finding("function.fails", summary, fix, (Origin("measured", "fails here", file, own[0].line),)))
     return findings, [error for error in errors if not isinstance(error, FunctionFailed)]

@@ -178,9 +178,9 @@ def _residual(image: Array, tensor: Array, recipe: Recipe) -> Residual | None:
 
 def _random(observer: Observer) -> Pipeline:
     """Flat colours come through random crops and flips unchanged, so a tone that was measured still holds."""
-    finding, unstated = bug("random", observer.where), {*RESAMPLED, *observer.spoilt}
+    finding, unstated = bug("function.random", observer.where), {*RESAMPLED, *observer.spoilt}
     if observer.problems:
-        finding, unstated = replace(finding, kind="normalization"), unstated | {"channels", "normalization"}
+        finding, unstated = replace(finding, facet="normalization"), unstated | {"channels", "normalization"}
     findings = [finding, *(one for one in observer.findings if one.kind != "geometry")]
     recipe = observer.recipe(fit([replace(observer.pair(observer.size), axes=None)]), Decode())
     pipeline = _pipeline(observer, recipe, findings, {*unstated, "decode"})

@@ -116,9 +116,9 @@ class Observer:
             values, [one for one in readings(claimed.size, claimed.channels) if one.layout == layout], claimed
         )
         if real.layout != claimed.layout:
-            self.findings.append(bug("reshape", self.where, real=real.layout, claimed=claimed.layout))
+            self.findings.append(bug("function.reshaped", self.where, real=real.layout, claimed=claimed.layout))
         if real.size != claimed.size:
-            self.findings.append(bug("sides", self.where, real=real.size, claimed=claimed.size))
+            self.findings.append(bug("function.sides-exchanged", self.where, real=real.size, claimed=claimed.size))
         if self.first.strided and (found := strided(self.call.code.names, self.where)).verdict == "skew":
             self._spoil(found, "layout")
         elif self.first.strided == "array" or (self.first.strided and not found.harmless):
@@ -138,7 +138,7 @@ class Observer:
         words = "Its values follow no fixed mean and scale: they depend on the whole image, or lie on a curve."
         probe = texture(self.size)
         if np.array_equal(self.call(probe).values, self.first.values):
-            self._spoil(bug("constant", self.where), "normalization")
+            self._spoil(bug("function.constant", self.where), "normalization")
         else:
             self._doubt("normalization", words)
         found = align(probe.pixels, self.picture(probe))
@@ -199,7 +199,7 @@ class Observer:
             )
         else:
             facts = {"level": 0, "value": values[0, at], "meant": values[0, at] - turn[at]}
-        self._spoil(bug("wrap", self.where, **facts), "normalization")
+        self._spoil(bug("function.wraps-around", self.where, **facts), "normalization")
         return _turned_back(values, *self._wrap)
 
     def _coordinates(self, size: Size) -> tuple[Array, Array, Array] | None:
@@ -229,7 +229,7 @@ class Observer:
             return
         self._transposed, self._flips = transposed, flips
         how = {(1, -1): "mirrored", (-1, 1): "flipped top to bottom", (-1, -1): "upside down"}.get(flips)
-        found = bug("transposed", self.where) if transposed else bug("mirrored", self.where, how=how)
+        found = bug("function.transposed", self.where) if transposed else bug("function.mirrored", self.where, how=how)
         if transposed and how:
             found = replace(found, summary="The picture is turned on its side.", fix="Leave it as it was in training.")
         self._spoil(found, "geometry")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from unskew.backends.base import Backend
 from unskew.graph.layers import Layer
-from unskew.measure.activations import Tensors, each, tapped_backend
+from unskew.measure.activations import Feeds, each, tapped_backend
 from unskew.recipe.values import Array
 
 
@@ -46,15 +47,15 @@ class Channels:
 
 
 def channel_statistics(
-    model: onnx.ModelProto, name: str, layers: Sequence[Layer], feeds: Iterable[tuple[str, Tensors]]
+    model: onnx.ModelProto, like: Backend, layers: Sequence[Layer], feeds: Iterable[tuple[str, Feeds]]
 ) -> dict[str, Channels]:
     """For each input whose readers all agree on where its channels are."""
     axes = {layer.input: layer.channel_axis for layer in layers}
     odd = {layer.input for layer in layers if layer.channel_axis in (None, *({1, -1} - {axes[layer.input]}))}
     wanted = {tensor: axis for tensor, axis in axes.items() if axis and tensor not in odd}
-    backend = tapped_backend(model, name, wanted)
+    backend = tapped_backend(model, like, wanted)
 
-    def of_image(feed: tuple[str, Tensors]) -> dict[str, Channels]:
+    def of_image(feed: tuple[str, Feeds]) -> dict[str, Channels]:
         arrays = backend.run(feed[1])
         return {tensor: Channels.of(arrays[tensor], axis) for tensor, axis in wanted.items()}
 

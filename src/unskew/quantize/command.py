@@ -3,17 +3,21 @@
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import onnx
 
-from unskew.data.files import Paths, find_files
+from unskew.arguments import parse_argument
+from unskew.data.annotations import ImageSet
+from unskew.data.files import Paths
 from unskew.errors import UnskewError, choose
+from unskew.export.job import ExportJob
 from unskew.export.model import plugin_notes, save, stamp
-from unskew.export.settle import settle
 from unskew.files import atomic_folder, refuse_overwriting
 from unskew.formats.calibration import PRECISIONS, Version, dumps_cache
 from unskew.formats.deepstream.writer import MODEL
 from unskew.measure.ranges import METHODS
+from unskew.measure.reference import Reference
 from unskew.quantize.agreement import AgreementMeter
 from unskew.quantize.defaults import METHOD, SAMPLES, TENSORRT, TOLERANCE
 from unskew.quantize.float_model import FloatModel
@@ -21,14 +25,19 @@ from unskew.quantize.fp16 import mixed
 from unskew.quantize.images import FEWEST_IMAGES, ImageSample, Split
 from unskew.quantize.int8 import ranges_only, tuned
 from unskew.quantize.result import CACHE, FLOAT_MODEL, ImageCounts, Outcome, QuantizeResult
-from unskew.recipe.sizes import SizeLike
-from unskew.runtime.fit import LabelsLike
-from unskew.sources import RecipeLike
+from unskew.read_cache import reading_once
+from unskew.read_recipe import RecipeLike
+from unskew.runtime.options import ModelArguments, ModelOptions
+from unskew.runtime.resolve import resolve
 from unskew.text import count
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _HELD_OUT_DECISIONS = 400
 
 
+@reading_once()
 def quantize_model(
     model: object,
     images: Paths,
@@ -43,13 +52,7 @@ def quantize_model(
     seed: int = 0,
     tensorrt: str = TENSORRT,
     force: bool = False,
-    size: SizeLike | None = None,
-    stage: str | None = None,
-    network: str | None = None,
-    labels: LabelsLike | None = None,
-    head: str | None = None,
-    threshold: float | None = None,
-    key: str | None = None,
+    **options: "Unpack[ModelArguments]",
 ) -> QuantizeResult:
     """Write an INT8 or FP16 model into the folder `output`. `tolerance` is the share of decisions that may change."""
     precision, method, folder = precision.strip().lower(), method.strip().lower(), Path(output)
@@ -60,12 +63,13 @@ def quantize_model(
     if samples < FEWEST_IMAGES:
         raise UnskewError(f"--samples {samples} is too few images. Give at least {FEWEST_IMAGES}.")
     names = (MODEL, CACHE, PRECISIONS, FLOAT_MODEL) if int8 and version.reads_caches else (MODEL,)
-    files = find_files(images)
-    refuse_overwriting(folder, names, force, [model, recipe, labels])
+    given = ImageSet.parse(images)
+    files, resolved = given.files, resolve(parse_argument(model), recipe, ModelOptions.parse(options))
+    refuse_overwriting(folder, names, force, resolved.files)
 
-    job = settle(model, recipe, True, size, stage, network, labels, head, threshold, key)
-    assert job.original
-    pictures = ImageSample(job.original)
+    job = ExportJob.of(resolved, given)
+    record = job.recorded(job.pipeline)
+    pictures = ImageSample(Reference.open(resolved.backend(), record, given, resolved.options.threshold))
     parts = pictures.split(files, samples, seed, hold_out=not fast, tune=int8 and not fast)
     float_model = FloatModel.of(job, pictures.first_feed(parts))
     if not int8:
@@ -85,15 +89,16 @@ def quantize_model(
 
     main = outcome(quantized.model, quantized.in_float)
     cached = outcome(cache.simulated() if meter else None, cache.in_float) if cache else None
-    with atomic_folder(folder, force, [model, recipe, labels, job.model]) as temporary:
-        save(quantized.model, job.pipeline, temporary / MODEL)
+    with atomic_folder(folder, force, resolved.files) as temporary:
+        save(quantized.model, record, temporary / MODEL)
         if cache and cached:
             (temporary / CACHE).write_bytes(dumps_cache(cache.ranges, tensorrt))
             (temporary / PRECISIONS).write_bytes(_precision_lines(cached.in_float))
-            stamp(float_model.original, job.pipeline)
+            stamp(float_model.original, record)
             onnx.save(float_model.original, temporary / FLOAT_MODEL)  # its graph has just passed the checker, with Q/DQ
 
     used = [len(pictures.readable(part)) for part in (parts.calibration, parts.tuning, parts.held_out)]
+    caveats = [f"Not compared: {caveat}." for caveat in pictures.reference.caveats]
     return QuantizeResult(
         **vars(main),
         precision=precision,
@@ -103,7 +108,8 @@ def quantize_model(
         cache=cached,
         images=ImageCounts(used[0], used[1], used[2], meter.views if meter else 0),
         layers=quantized.layers,
-        notes=(*_notes(float_model, parts, cached, version, folder), *plugin_notes(quantized.model)),
+        notes=(*caveats, *_notes(float_model, parts, cached, version, folder), *plugin_notes(quantized.model)),
+        device=str(float_model.backend.where),
         unreadable=tuple(pictures.unreadable.values()),
     )
 

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 
 import onnx
 
-from unskew.backends.base import blamed
+from unskew.backends.base import Backend, blamed
+from unskew.backends.ort import OnnxBackend
 from unskew.errors import UnskewError
 from unskew.export.job import ExportJob
-from unskew.export.model import to_onnx
 from unskew.graph.layers import Layer, find_layers, multiply_adds, products
 from unskew.graph.opset import with_opset
 from unskew.graph.qdq import QDQ_OPSET, is_quantised
-from unskew.measure.activations import GraphBackend, Tensors
+from unskew.measure.activations import Feeds
 
 _UNFIT_NAME = re.compile(r"^$|[\s;:#\"']")  # in a list of nvinfer's
 
 
 @dataclass(frozen=True)
 class FloatModel:
-    name: str
+    backend: Backend  # its name and its device serve for every graph that is made from this one
     original: onnx.ModelProto  # as it was given, but for `renamed`
     renamed: frozenset[str]  # nodes that had no name which a config can hold
     model: onnx.ModelProto  # the same, in an opset that Q/DQ can use
@@ -28,10 +28,9 @@ class FloatModel:
     multiply_adds: dict[str, int]  # by output, of products that are no layers too
 
     @classmethod
-    def of(cls, job: ExportJob, feed: Tensors) -> "FloatModel":
+    def of(cls, job: ExportJob, feed: Feeds) -> "FloatModel":
         assert job.original
-        name = job.original.backend.name
-        original = to_onnx(job.model, job.pipeline.recipe, job.key, job.original.backend)
+        backend, name, original = job.original.backend, job.original.backend.name, job.graph()
         if is_quantised(original):
             raise UnskewError("is quantised already. Give the float model, or audit this one with unskew check.", name)
         renamed = _name_nodes(original.graph)
@@ -40,7 +39,7 @@ class FloatModel:
         _name_nodes(model.graph)
         if not (layers := find_layers(model.graph)):
             raise UnskewError("has no convolution or matrix product with float32 weights. Give an FP32 model.", name)
-        return cls(name, original, renamed, model, layers, _multiply_adds(model, name, feed))
+        return cls(backend, original, renamed, model, layers, _multiply_adds(model, name, feed))
 
     @property
     def work(self) -> dict[str, float]:
@@ -56,10 +55,10 @@ class FloatModel:
         return tuple(node.name for node in self.model.graph.node if node.output[0] in outputs)
 
 
-def _multiply_adds(model: onnx.ModelProto, name: str, feed: Tensors) -> dict[str, int]:
+def _multiply_adds(model: onnx.ModelProto, name: str, feed: Feeds) -> dict[str, int]:
     weights = {tensor.name: tensor.dims for tensor in model.graph.initializer}
     tensors = {one for node in products(model.graph) for one in (*node.input[:2], node.output[0])} - {*weights}
-    shapes = {tensor: array.shape for tensor, array in GraphBackend(model, name, tensors).run(feed).items()}
+    shapes = {tensor: array.shape for tensor, array in OnnxBackend(model, name, inner=tensors).run(feed).items()}
     return multiply_adds(model.graph, {**weights, **shapes})
 
 

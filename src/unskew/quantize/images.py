@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from unskew.data.stream import prefetch, with_progress
 from unskew.errors import UnskewError
-from unskew.measure.activations import Tensors
-from unskew.recipe.values import Array
-from unskew.runtime.predictor import Input, Picture, Predictor
+from unskew.measure.activations import Feeds
+from unskew.measure.reference import Reference
+from unskew.runtime.predictor import Picture, Predictor
 from unskew.text import count
 
 FEWEST_IMAGES = 16
@@ -22,8 +20,7 @@ FEWEST_IMAGES = 16
 _PART = 4  # one image in this many is held out, and one in this many of the rest is for tuning
 _MOST_TUNING = 96
 _MOST_HELD_OUT = 256
-_GLIMPSE = 1 << 14  # bytes of a file that give it its place in the sample
-_MOST_SHIFT = 0.12  # of an image's side
+_HASHED_BYTES = 1 << 14  # bytes of a file that give it its place in the sample
 
 
 class Split(NamedTuple):
@@ -37,8 +34,12 @@ class Split(NamedTuple):
 class ImageSample:
     """Turns files into inputs. One that cannot be read is left out, and listed."""
 
-    predictor: Predictor
+    reference: Reference
     unreadable: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.reference.predictor
 
     def split(self, files: Sequence[Path], samples: int, seed: int, hold_out: bool, tune: bool) -> Split:
         """A sample that depends on the files' contents, not on their names or order. Copies count once."""
@@ -67,28 +68,23 @@ class ImageSample:
                 + (f" {count(len(problems), 'file')} could not be used, such as {problems[0]}" if problems else "")
             )
 
-    def first_feed(self, parts: Split) -> Tensors:
+    def first_feed(self, parts: Split) -> Feeds:
         """Each part is tried, so that one with no readable image is refused before the long work."""
         feeds = [next(self.feeds(part, "Reading"), None) for part in (parts.held_out, parts.tuning, parts.calibration)]
         self.require_enough(parts)
         assert feeds[-1]
         return feeds[-1][1]
 
-    def inputs(self, files: Sequence[Path], label: str, views: int = 1) -> Iterator[tuple[Path, list[Input]]]:
-        """The first view is the image itself. The others are shifted copies, which give more decisions to count."""
-
-        def prepare(file: Path) -> tuple[Path, list[Input]]:
+    def feeds(self, files: Sequence[Path], label: str) -> Iterator[tuple[str, Feeds]]:
+        def prepare(file: Path) -> tuple[str, Feeds] | None:
             try:
-                pixels = Picture(file).pixels(self.predictor.pipeline.recipe.decode)
-                return file, [self.predictor.prepare(Picture(_shifted(pixels, view))) for view in range(views)]
+                prepared = self.predictor.prepare(Picture(file))
             except UnskewError as error:
                 self.unreadable[file] = str(error.about(file))
-                return file, []
+                return None
+            return str(file), self.predictor.feeds([prepared])
 
-        return (one for one in with_progress(prefetch(prepare, files, 2), label, len(files)) if one[1])
-
-    def feeds(self, files: Sequence[Path], label: str) -> Iterator[tuple[str, Tensors]]:
-        return ((str(file), self.predictor.feeds(inputs)) for file, inputs in self.inputs(files, label))
+        return filter(None, with_progress(prefetch(prepare, files, 2), label, len(files)))
 
     def readable(self, files: Sequence[Path]) -> list[Path]:
         """Those that have not failed so far."""
@@ -96,25 +92,15 @@ class ImageSample:
 
 
 def _place(file: Path, seed: int) -> bytes:
-    glimpse = b""
+    middle = b""
     with suppress(OSError), file.open("rb") as data:  # decoding will name a file that cannot be read
         size = data.seek(0, os.SEEK_END)
-        data.seek(max(0, size - _GLIMPSE) // 2)
-        glimpse = data.read(_GLIMPSE) + b"%d" % size
-    return hashlib.sha256(glimpse + b"/%d" % seed).digest()
+        data.seek(max(0, size - _HASHED_BYTES) // 2)
+        middle = data.read(_HASHED_BYTES) + b"%d" % size
+    return hashlib.sha256(middle + b"/%d" % seed).digest()
 
 
 def _digest(file: Path) -> object:
     with suppress(OSError):
         return hashlib.sha256(file.read_bytes()).digest()
     return file
-
-
-def _shifted(pixels: Array, view: int) -> Array:
-    """Of the same size, since a model may take only one. Nothing is mirrored but the strip that moves in."""
-    if not view:
-        return pixels
-    shifts = np.random.default_rng(view).uniform(-_MOST_SHIFT, _MOST_SHIFT, 2) * pixels.shape[:2]
-    dy, dx = shifts.astype(int).tolist()
-    kept = pixels[max(dy, 0) : len(pixels) + min(dy, 0), max(dx, 0) : pixels.shape[1] + min(dx, 0)]
-    return np.pad(kept, ((max(-dy, 0), max(dy, 0)), (max(-dx, 0), max(dx, 0)), (0, 0)), "reflect")

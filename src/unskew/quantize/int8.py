@@ -24,7 +24,6 @@ from unskew.quantize.quantized_model import Cache, QuantizedModel, float_reports
 from unskew.quantize.scheme import Scheme
 from unskew.quantize.search import AIMS, BOX_AIMS, choose_float
 from unskew.quantize.sensitivity import probes_for, sensitivities
-from unskew.tasks.head import DETECTORS
 
 _TUNING_IMAGES, _TUNING_DECISIONS = 96, 288
 
@@ -46,7 +45,7 @@ def tuned(
     plain = _plain(float_model, found, method)
     refined = _refined(plain, channels, list(channels))
     probes = [feed for _, feed in images.feeds(parts.tuning[: probes_for(float_model)], "Reading")]
-    plain_harm, harm = (sensitivities(scheme, float_model.name, probes) for scheme in (plain, refined))
+    plain_harm, harm = (sensitivities(scheme, float_model.backend, probes) for scheme in (plain, refined))
     worthwhile = _worthwhile(refined, plain_harm, harm)
     harm |= {
         one.output: plain_harm[one.output] for one in float_model.layers if one.input in {*refined.factors} - worthwhile
@@ -56,7 +55,7 @@ def tuned(
     meter = AgreementMeter(
         images, [*parts.tuning, *parts.calibration][:_TUNING_IMAGES], _TUNING_DECISIONS, "Choosing layers"
     )
-    aims = BOX_AIMS if images.predictor.head_name in DETECTORS else AIMS
+    aims = BOX_AIMS if images.predictor.task.gives_boxes else AIMS
 
     def choose(scheme: Scheme, harm: Mapping[str, float]) -> list[str]:
         return choose_float(
@@ -83,7 +82,7 @@ def _histograms(float_model: FloatModel, images: ImageSample, files: Sequence[Pa
 
 def _channels(float_model: FloatModel, images: ImageSample, files: Sequence[Path]) -> dict[str, Channels]:
     return channel_statistics(
-        float_model.model, float_model.name, float_model.layers, images.feeds(files, "Measuring channels")
+        float_model.model, float_model.backend, float_model.layers, images.feeds(files, "Measuring channels")
     )
 
 

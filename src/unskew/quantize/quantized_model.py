@@ -34,10 +34,10 @@ def observe(
 ) -> dict[str, Histogram]:
     """Histograms of these tensors. The outputs are watched too, so that a NaN anywhere stops the work."""
     watched = list(dict.fromkeys([*tensors, *(value.name for value in float_model.model.graph.output)]))
-    found = histograms(float_model.model, float_model.name, watched, images.feeds(files, "Calibrating"))
+    found = histograms(float_model.model, float_model.backend, watched, images.feeds(files, "Calibrating"))
     for tensor in (name for layer in float_model.layers for name in (layer.input, layer.output)):
         if tensor in found and found[tensor].peak == float("inf"):
-            raise UnskewError(f"its tensor {tensor} overflows even FP32. Check the recipe.", float_model.name)
+            raise UnskewError(f"its tensor {tensor} overflows even FP32. Check the recipe.", float_model.backend.name)
     return found
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from unskew.exit_codes import SUCCESS, exit_code
 from unskew.tasks.share import Share
 
 Verdict = Literal["met", "missed", "unknown", "unmeasured"]
@@ -68,10 +69,11 @@ class QuantizeResult(Outcome):
     layers: tuple[LayerReport, ...]
     notes: tuple[str, ...]
     unreadable: tuple[str, ...]
+    device: str = field(default="cpu", repr=False)  # where the figures were measured
 
     def __bool__(self) -> bool:
-        return self.exit_code == 0
+        return self.exit_code == SUCCESS
 
     @property
     def exit_code(self) -> int:
-        return 2 if self.unreadable else {"missed": 1, "unknown": 3}.get(self.verdict, 0)
+        return exit_code(self.verdict, self.unreadable)

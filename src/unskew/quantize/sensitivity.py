@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unskew.backends.base import Backend
+from unskew.backends.ort import OnnxBackend
 from unskew.data.stream import with_progress
 from unskew.graph.layers import leading_to
-from unskew.measure.activations import GraphBackend, Tensors, each, tapped_backend
+from unskew.measure.activations import Feeds, each, tapped_backend
 from unskew.quantize.float_model import FloatModel
 from unskew.quantize.scheme import Scheme
 
@@ -24,22 +26,22 @@ def probes_for(float_model: FloatModel) -> int:
     return min(_MOST_PROBES, max(_FEWEST_PROBES, int(runs / len(float_model.layers))))
 
 
-def sensitivities(scheme: Scheme, name: str, feeds: Sequence[Tensors]) -> dict[str, float]:
+def sensitivities(scheme: Scheme, like: Backend, feeds: Sequence[Feeds]) -> dict[str, float]:
     """By each layer's output: the power of the error as a share of the signal's. Those of layers roughly add up."""
     outputs = [layer.output for layer in scheme.layers]
     inner = leading_to(scheme.model.graph, (layer.input for layer in scheme.layers))
     last = [output for output in outputs if output not in inner]
-    original = GraphBackend(scheme.model, name, last)
+    original = OnnxBackend(scheme.model, like.name, like.where, last)
     expected = [original.run(feed) for feed in feeds]
 
     def harm(output: str) -> float:
-        backend = tapped_backend(scheme.quantised({*outputs} - {output}), name, last)
+        backend = tapped_backend(scheme.quantised({*outputs} - {output}), like, last)
         return float(np.mean([_error(one, backend.run(feed), last) for feed, one in zip(feeds, expected, strict=True)]))
 
     return dict(zip(outputs, with_progress(each(harm, outputs), "Ranking layers", len(outputs)), strict=True))
 
 
-def _error(expected: Tensors, found: Tensors, names: Sequence[str]) -> float:
+def _error(expected: Feeds, found: Feeds, names: Sequence[str]) -> float:
     shares = []
     for name in names:
         a, b = expected[name], found[name]

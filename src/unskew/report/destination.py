@@ -15,6 +15,7 @@ from unskew.pixels.files import IMAGE_SUFFIXES
 from unskew.recipe.steps import Decode
 from unskew.report import per_input, records
 from unskew.report.records import Write
+from unskew.runtime.model import Model, Result
 
 _LAYOUTS = {"text": records.READABLE, "jsonl": records.JSON_LINES, "json": records.JSON, "csv": records.CSV}
 _FILE_NAMES = {"kitti": per_input.kitti_name, "drawn": per_input.drawn_name}
@@ -45,9 +46,14 @@ class Destination:
             raise UnskewError(f"--format {format} writes files. Name a folder for them with -o.")
         return cls(files, path, format)
 
-    @property
-    def needs_boxes(self) -> bool:
-        return self.format in ("coco", "kitti")
+    def refuse_unfit(self, model: Model, first: Result) -> None:
+        """Refuse a format that cannot hold what this model gives."""
+        if self.format in ("coco", "kitti") and not model.predictor.task.gives_boxes:
+            raise UnskewError(f"the {self.format} format holds boxes, and this model gives none. Use -o x.jsonl.")
+        if self.format == "csv" and any(one.vector is not None for one in first.predictions):
+            raise UnskewError(
+                "the csv format holds classes and boxes, and this model gives whole tensors. Use -o x.jsonl."
+            )
 
     def protect(self, others: Sequence[object]) -> None:
         """Refuse to replace an input, or to write among the inputs, where their true labels may be."""
@@ -92,7 +98,7 @@ class Destination:
 
 
 @contextmanager
-def _in_file(layout: records.Layout, path: Path) -> Iterator[Write]:
+def _in_file(layout: records.RecordFormat, path: Path) -> Iterator[Write]:
     """Not written atomically, as what is done so far should outlive an interruption."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with (

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from unskew.recipe.values import Array
-from unskew.tasks.answers import Prediction
+from unskew.tasks.predictions import Prediction
 
 _GOLDEN_ANGLE = 0.381966  # keeps the hues of neighbouring classes apart
 _MASK_OPACITY = 128
@@ -49,7 +49,8 @@ def _unboxed(predictions: Sequence[Prediction]) -> list[Prediction]:
 def _captions(pen: ImageDraw.ImageDraw, at: tuple[float, float], lines: Sequence[Prediction], size: int) -> None:
     font, height = _font(size), _line_height(size)
     for number, prediction in enumerate(lines[:_MOST_LINES]):
-        text = f" {' '.join(prediction.label.split())[:_LONGEST_LABEL]} {prediction.score:.2f} "
+        value = prediction.caption or f"{prediction.score:.2f}"
+        text = f" {' '.join(prediction.label.split())[:_LONGEST_LABEL]} {value} "
         width = pen.textlength(text, font)
         left, top = max(0, min(at[0], pen.im.size[0] - width)), at[1] + number * height
         pen.rectangle((left, top, left + width, top + height), _colour(prediction))

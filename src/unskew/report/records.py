@@ -15,10 +15,10 @@ import numpy as np
 from unskew.data.dataset import Dataset
 from unskew.data.video import is_video
 from unskew.errors import UnskewError
-from unskew.measure.precision import to_xywh
-from unskew.report.terminal import text
 from unskew.runtime.model import Result
-from unskew.tasks.answers import Prediction
+from unskew.tasks.detection.average_precision import to_xywh
+from unskew.tasks.predictions import Prediction
+from unskew.text import printable
 
 Write = Callable[[Result], None]
 
@@ -26,7 +26,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordFormat:
     records: Callable[[Result], Iterable[str]]
     start: str = ""
     between: str = ""
@@ -34,7 +34,7 @@ class Layout:
 
 
 @contextmanager
-def writing(layout: Layout, out: TextIO) -> Iterator[Write]:
+def writing(layout: RecordFormat, out: TextIO) -> Iterator[Write]:
     """Each image is flushed, and the end is written whatever stops the stream, so the text is always whole."""
     separator = ""
 
@@ -53,8 +53,8 @@ def writing(layout: Layout, out: TextIO) -> Iterator[Write]:
         out.flush()
 
 
-def _json_list(records: Callable[[Result], Iterable[object]]) -> Layout:
-    return Layout(lambda result: map(json.dumps, records(result)), "[\n", ",\n", "\n]\n")
+def _json_list(records: Callable[[Result], Iterable[object]]) -> RecordFormat:
+    return RecordFormat(lambda result: map(json.dumps, records(result)), "[\n", ",\n", "\n]\n")
 
 
 def _numbered(predictions: Sequence[Prediction]) -> Iterator[tuple[int, tuple[int, ...], Prediction]]:
@@ -76,8 +76,10 @@ def _readable(result: Result) -> Iterator[str]:
     lines = [title if result.predictions else f"{title}: nothing"]
     for _, above, prediction in _numbered(result.predictions):
         box = f"  [{', '.join(f'{value:.0f}' for value in prediction.box)}]" if prediction.box else ""
-        lines.append(f"{'    ' * len(above)}  {prediction.score:.3f}  {prediction.label}{box}")
-    return (text(line.replace("\n", " ")).plain + "\n" for line in lines)
+        scored = f"{prediction.score:.3f}  {prediction.label}{box}"
+        words = f"{prediction.label}: {prediction.caption}" if prediction.caption else scored
+        lines.append(f"{'    ' * len(above)}  {words}")
+    return (printable(line.replace("\n", " ")) + "\n" for line in lines)
 
 
 def _csv_rows(result: Result) -> Iterator[str]:
@@ -104,13 +106,13 @@ def _csv_line(cells: Iterable[object]) -> str:
 
 _COLUMNS = ("source", "frame", "class", "label", "score", "x1", "y1", "x2", "y2", "id", "parent", "output")
 
-READABLE = Layout(_readable)
-JSON_LINES = Layout(lambda result: [json.dumps(result.to_json()) + "\n"])
+READABLE = RecordFormat(_readable)
+JSON_LINES = RecordFormat(lambda result: [json.dumps(result.to_json()) + "\n"])
 JSON = _json_list(lambda result: [result.to_json()])
-CSV = Layout(_csv_rows, _csv_line(_COLUMNS))
+CSV = RecordFormat(_csv_rows, _csv_line(_COLUMNS))
 
 
-def coco_layout(files: Sequence[Path], dataset: Dataset | None) -> Layout:
+def coco_layout(files: Sequence[Path], dataset: Dataset | None) -> RecordFormat:
     """With a data set, its ids, and only its categories. Otherwise classes and numeric file names, or the order."""
     ids = _annotated_ids(dataset) if dataset else _named_ids(files)
     order = count(1)

@@ -1,17 +1,15 @@
 """Write a batch tensor without ever holding all of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from rich.console import RenderableType
 
 from unskew.data.stream import chunks, with_progress
 from unskew.errors import UnskewError
 from unskew.files import atomic
 from unskew.formats.pipeline import Pipeline
-from unskew.report.terminal import text
 
 _CHUNK = 32
 
@@ -42,7 +40,3 @@ def write_batch(pipeline: Pipeline, images: Sequence[Path], output: Path) -> Pre
                 pipeline.batch([images[0], chunk[0]])  # raises the error that names both
             file.write(batch.data)
     return PrepResult(str(output), shape, first.dtype.name, tuple(map(str, images)))
-
-
-def prep_view(result: PrepResult) -> Iterator[RenderableType]:
-    yield text(f"Wrote {result.output}: {result.dtype} {list(result.shape)}")

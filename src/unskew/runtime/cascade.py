@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unskew.formats.pipeline import Trigger
+from unskew.formats.deepstream_settings import Trigger
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
 from unskew.runtime.predictor import Picture, Predictor
-from unskew.tasks.answers import Answer, Prediction
-from unskew.tasks.view import View
+from unskew.tasks.base import Answer, View
+from unskew.tasks.predictions import Prediction
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Cascade:
         boxes = view.source_to_frame(np.array([parent.box or whole for parent in parents]).reshape(-1, 4))
         children: list[list[Prediction]] = [[] for _ in parents]
         for secondary in self.secondaries:
-            trigger = secondary.predictor.pipeline.trigger or Trigger()
+            trigger = secondary.predictor.pipeline.deepstream.trigger or Trigger()
             chosen = [at for at, parent in enumerate(parents) if _fires(trigger, parent.index, boxes[at], frame)]
             for at, found in zip(chosen, secondary._on_boxes(boxes[chosen], frame, view), strict=True):
                 children[at] += found

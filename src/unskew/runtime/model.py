@@ -1,13 +1,16 @@
 """`unskew.Model`: images in, predictions out."""
 
 import copy
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, starmap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from unskew.arguments import parse_argument
+from unskew.backends.base import Backend, ModelSource
 from unskew.data.cluster import spread
 from unskew.data.samples import Sample
 from unskew.data.stream import chunks, prefetch
@@ -16,14 +19,22 @@ from unskew.findings import Finding
 from unskew.formats.pipeline import Pipeline
 from unskew.pixels.batches import Frame
 from unskew.pixels.decode import Source
-from unskew.pixels.workers import Made, Workers
-from unskew.recipe.sizes import Size, SizeLike
+from unskew.read_cache import reading_once
+from unskew.read_recipe import RecipeLike
+from unskew.recipe.sizes import Size
 from unskew.runtime.cascade import Cascade
-from unskew.runtime.fit import LabelsLike, overridden
-from unskew.runtime.loading import open_cascade, pipeline_and_models
+from unskew.runtime.model_checks import model_findings
+from unskew.runtime.options import ModelArguments, ModelOptions
 from unskew.runtime.predictor import Deferred, Input, Picture, Predictor
-from unskew.sources import RecipeLike
-from unskew.tasks.answers import Answer, Labels, Prediction
+from unskew.runtime.resolve import Resolved, loaded_model, resolve
+from unskew.tasks.base import Answer
+from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels, Prediction
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from unskew.pixels.workers import Made, Workers
 
 _Prepared = tuple[Sample, Picture, Input | Deferred | UnskewError]
 _GROUP = 16  # files that a worker process takes at once
@@ -47,38 +58,56 @@ class Result:
         return fields | {"predictions": [prediction.to_json() for prediction in self.predictions]}
 
 
+class ModelWarning(UserWarning):
+    """A finding that makes a model's answers wrong or incomplete."""
+
+
 class Model:
     """A model with its preprocessing and post-processing.
 
     `source` is a model file, a name such as `timm:resnet18.a1_in1k`, a torch module, or a DeepStream config.
     `recipe` is needed if it does not record its own. `model` stands in for the files that a config names: one, or
-    a list for the absent ones in order.
+    a list for the absent ones in order. `findings` holds what reading and loading turned up.
     """
 
+    @reading_once()
     def __init__(
         self,
         source: object,
         recipe: RecipeLike | None = None,
         *,
         model: object = None,
-        size: SizeLike | None = None,
-        stage: str | None = None,
-        network: str | None = None,
-        labels: LabelsLike | None = None,
-        head: str | None = None,
-        threshold: float | None = None,
-        device: str = "auto",
-        key: str | None = None,
+        **options: "Unpack[ModelArguments]",
     ) -> None:
-        pipeline, models = pipeline_and_models(source, recipe, model, size=size, stage=stage, network=network)
-        self.cascade = open_cascade(overridden(pipeline, labels, head, threshold), iter(models), device, key)
+        stand_ins = list(model) if isinstance(model, list | tuple) else [] if model is None else [model]
+        resolved = resolve(parse_argument(source), recipe, ModelOptions.parse(options), stand_ins).require_recipe()
+        if resolved.config and recipe is not None:
+            raise UnskewError("is not a model file. A config is a recipe already; drop --recipe.", resolved.config.name)
+        sources = list(map(resolved.require_source, range(len(resolved.sources))))
+        # A recipe is taken as it is, but for training's on a model that `export` rewrote to do part of it.
+        adapts = resolved.pipeline.role == "training" and sources[0].export_record
+        pipeline = resolved.fed if adapts else resolved.pipeline
+        self.resolved = resolved
+        self.cascade = _cascade(pipeline, (one.open(resolved.options.device) for one in sources))
+        self.findings = _findings(self.cascade, sources)
+        for finding in self.findings if loaded_model(parse_argument(source)) is None else ():
+            if not finding.harmless:
+                where = next((f" ({origin})" for origin in finding.origins if origin.file), "")
+                warnings.warn(f"{finding.summary}{where} {finding.fix}", ModelWarning, stacklevel=3)
 
-    def __getstate__(self) -> dict[str, Cascade]:
-        return {"cascade": self.cascade}
+    def __getstate__(self) -> dict[str, object]:
+        return {"cascade": self.cascade, "findings": ()}  # a finding quotes the config, which may hold a key
 
     @cached_property
-    def _workers(self) -> Workers | None:
+    def resolved(self) -> Resolved:
+        """Set on loading. Only a model that was unpickled has to be found again by its name."""
+        return resolve(self.predictor.backend.name, self.pipeline, ModelOptions())
+
+    @cached_property
+    def _workers(self) -> "Workers | None":
         """A model on the CPU leaves no cores over. Secondaries and functions need the pixels in this process."""
+        from unskew.pixels.workers import Workers  # loads Numba
+
         backend = self.predictor.backend
         apart = backend.where.is_gpu and not (self.cascade.secondaries or self.pipeline.function)
         return Workers(self.predictor.preprocess, backend.memory) if apart else None
@@ -95,15 +124,10 @@ class Model:
     def labels(self) -> Labels:
         return self.predictor.labels
 
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        """What reading the configs and loading the model turned up."""
-        return (*(f for one in self.pipeline.cascade for f in one.findings), *self.predictor.backend.findings)
-
-    def primary(self, threshold: float) -> "Model":
-        """The same loaded model with another score threshold, and no secondaries."""
+    def primary(self, head: Head) -> "Model":
+        """The same loaded model with another head, and no secondaries."""
         alone = copy.copy(self)
-        alone.cascade = Cascade(Predictor(self.predictor.backend, overridden(self.pipeline, threshold=threshold)))
+        alone.cascade = Cascade(self.predictor.with_head(head))
         return alone
 
     def __call__(self, image: Source | Frame) -> list[Prediction]:
@@ -152,7 +176,7 @@ class Model:
         groups_ahead = workers.count + ahead // _GROUP
         return chain.from_iterable(prefetch(prepare, chunks(samples, _GROUP), groups_ahead, workers.count))
 
-    def _prepare(self, sample: Sample, made: Made = None) -> _Prepared:
+    def _prepare(self, sample: Sample, made: "Made" = None) -> _Prepared:
         picture = Picture(sample.image)
         try:
             item = self.predictor.made_elsewhere(*made) if made else self.predictor.accept(picture)
@@ -160,3 +184,21 @@ class Model:
             return sample, picture, error.about(sample.name)
         # Two batches of decoded photos can take gigabytes, and only secondaries are sure to need them again.
         return sample, picture if self.cascade.secondaries else Picture(sample.image), item
+
+
+def _cascade(pipeline: Pipeline, backends: Iterator[Backend]) -> Cascade:
+    predictor = Predictor(next(backends), pipeline, keep_layout=pipeline.role == "deployment")
+    return Cascade(predictor, tuple(_cascade(secondary, backends) for secondary in pipeline.deepstream.secondaries))
+
+
+def _findings(cascade: Cascade, sources: Sequence[ModelSource]) -> tuple[Finding, ...]:
+    fix = "Put the file there, or turn the section off."
+    missing = cascade.predictor.pipeline.deepstream.missing_secondaries
+    found = [Finding("deepstream.secondary-missing", f"Left out {words}.", fix) for words in missing]
+    for predictor, source in zip(cascade.predictors, sources, strict=True):
+        found += [
+            *predictor.pipeline.findings,
+            *predictor.backend.findings,
+            *model_findings(predictor.pipeline, source),
+        ]
+    return tuple(found)

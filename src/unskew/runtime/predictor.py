@@ -1,32 +1,32 @@
 """One pipeline on one back end: pixels to tensors, and tensors to answers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unskew.backends.base import Backend
 from unskew.data.stream import chunks
 from unskew.errors import UnskewError
+from unskew.formats.deepstream_settings import DeepStreamSettings
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.signature import Tensor
 from unskew.pixels.batches import Frame, on_gpu
 from unskew.pixels.decode import Source, decode
-from unskew.pixels.preprocessor import Preprocessor, gpu_frames
 from unskew.recipe.facets import COMMON_SIZES
 from unskew.recipe.plan import Plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Output, Recipe
 from unskew.recipe.values import Array, cast
 from unskew.runtime.fit import fitted, misfit
-from unskew.tasks.answers import Answer
-from unskew.tasks.decoder import decoder_for
-from unskew.tasks.head import Head, HeadName
-from unskew.tasks.recognise import recognise
-from unskew.tasks.view import View
+from unskew.tasks import TASK_OF_HEAD, head_fits, recognise
+from unskew.tasks.base import Answer, Match, ModelOutputs, Task, View
+from unskew.tasks.head import Head
+from unskew.text import listed
 
 _BATCH_VALUES = 1 << 21  # large inputs fill the cores one at a time, and only cost memory in a batch
 
@@ -55,6 +55,8 @@ class Picture:
 
     def frame(self, how: Decode) -> Any:
         """The pixels where they lie: an array, or a torch tensor on a GPU."""
+        from unskew.pixels.preprocessor import gpu_frames  # loads Numba
+
         return gpu_frames().decoded(self.source, how) if on_gpu(self.source) else self.pixels(how)
 
 
@@ -80,6 +82,14 @@ class Deferred:
         return self.view.plan.shape
 
 
+class TrialRun(NamedTuple):
+    """What a model gave for one image. Many models show their kind and their class count only by running."""
+
+    outputs: ModelOutputs
+    answer: Answer
+    classes: int | None
+
+
 def _as_planned(tensor: Array, plan: Plan) -> Array:
     """A function's tensor in the layout and the number type that were settled for the model."""
     if (tensor.shape[0] <= 3) != (plan.layout == "CHW"):
@@ -88,17 +98,20 @@ def _as_planned(tensor: Array, plan: Plan) -> Array:
 
 
 class Predictor:
-    def __init__(self, backend: Backend, pipeline: Pipeline) -> None:
-        self.backend = backend
-        self.pipeline = fitted(pipeline, backend.signature)
+    def __init__(self, backend: Backend, pipeline: Pipeline, keep_layout: bool = False) -> None:
+        """With `keep_layout`, the tensor's values lie as the pipeline states, even if the model takes another order."""
+        from unskew.pixels.preprocessor import Preprocessor  # loads Numba
+
+        self.backend, self.keep_layout = backend, keep_layout
+        self.pipeline = fitted(pipeline, backend.signature, keep_layout)
         recipe = self.pipeline.recipe
         if problem := misfit(recipe, backend.signature):
             raise UnskewError(f"does not fit {pipeline.name}: {problem}", backend.name)
         # A function makes its own tensors, and then even a partial recipe serves to map boxes back.
         self.preprocess = Preprocessor(recipe) if pipeline.function else self.pipeline.preprocessor
-        self.muxer = Preprocessor(Recipe(pipeline.muxer, recipe.decode, Output("HWC", "uint8")))
+        self.muxer = Preprocessor(Recipe(pipeline.deepstream.muxer, recipe.decode, Output("HWC", "uint8")))
         self.labels = pipeline.labels or backend.labels
-        self.head_name: HeadName | None = pipeline.head.name  # otherwise known once the model has run
+        self._match = Match((pipeline.head.name,)) if pipeline.head.name else None  # otherwise known once it has run
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a cluster's worker. A config's text stays behind, as it may hold a key."""
@@ -106,8 +119,34 @@ class Predictor:
         if own.function:
             cause = "is code, which is not sent to a cluster. Drop --ray, or save its recipe with `show -o x.json`."
             raise UnskewError(cause, own.name)
-        bare = replace(own, key=None, advise=None, origins={}, findings=(), secondaries=())
-        return Predictor, (self.backend, bare), {"head_name": self.head_name}
+        bare = replace(own, deepstream=DeepStreamSettings(own.deepstream.muxer), advise=None, origins={}, findings=())
+        return Predictor, (self.backend, bare, self.keep_layout), {"_match": self._match}
+
+    @property
+    def match(self) -> Match:
+        """Which head reads the outputs. If the model has not run yet, it is run on zeros."""
+        if self._match is None:
+            self.blank()
+        assert self._match
+        return self._match
+
+    @property
+    def task(self) -> Task[Any]:
+        return TASK_OF_HEAD[self.match.heads[0]]
+
+    @property
+    def head(self) -> Head:
+        """The pipeline's head, with its name."""
+        return replace(self.pipeline.head, name=self.match.heads[0])
+
+    def with_pipeline(self, pipeline: Pipeline) -> "Predictor":
+        return Predictor(self.backend, pipeline, self.keep_layout)
+
+    def with_head(self, head: Head) -> "Predictor":
+        return self.with_pipeline(replace(self.pipeline, head=head))
+
+    def read_as(self, name: str) -> "Predictor":
+        return self.with_head(replace(self.pipeline.head, name=name))
 
     def prepare(self, picture: Picture, frame: Size | None = None) -> Input:
         """Safe to call from several threads. Give `frame` if the picture was cut from one."""
@@ -136,15 +175,23 @@ class Predictor:
             only = self.pipeline.frame_size
             takes = f"was exported for {only} frames" if only else "takes one size"
             raise UnskewError(f"the recipe makes this {size} image {made}; {self.backend.name} {takes}.")
-        muxer = self.muxer.plan(size) if self.pipeline.muxer else None
+        muxer = self.muxer.plan(size) if self.pipeline.deepstream.muxer else None
         return View(plan, frame or (muxer.size if muxer else size), muxer)
 
-    def identify(self) -> HeadName:
-        """The head's name, from a run on a blank tensor if it is not known yet."""
-        if self.head_name is None:
-            self.blank()
-        assert self.head_name
-        return self.head_name
+    def try_on(self, images: Iterable[Path | Array]) -> TrialRun:
+        """Run the model on the first image that can be read."""
+        first_error = None
+        for image in images:
+            try:
+                prepared = self.prepare(Picture(image))
+            except UnskewError as error:
+                first_error = first_error or error.about(image if isinstance(image, Path) else None)
+                continue
+            values = self.outputs([prepared])
+            [answer], outputs = self.read(values, [prepared.view]), self._described(values, prepared.view)
+            counts = (answer.class_count, *self.task.class_counts(self.head, outputs.tensors), self.head.classes)
+            return TrialRun(outputs, answer, next(filter(None, counts), None))
+        raise UnskewError(f"none of the images can be read. {first_error}")
 
     def blank(self) -> Answer:
         """The answer to a tensor of zeros."""
@@ -194,21 +241,26 @@ class Predictor:
             outputs[name] = array[:count]
         return outputs
 
-    def described(self, outputs: dict[str, Array]) -> tuple[Tensor, ...]:
-        """The outputs with every length past the batch filled in."""
-        producers = {tensor.name: tensor.producer for tensor in self.backend.signature.outputs}
-        return tuple(
-            Tensor(name, (None, *array.shape[1:]), array.dtype.name, producers.get(name))
-            for name, array in outputs.items()
-        )
-
-    def read(self, outputs: dict[str, Array], views: Sequence[View]) -> list[Answer]:
-        tensors, size = self.described(outputs), views[0].plan.size
+    def read(self, values: dict[str, Array], views: Sequence[View]) -> list[Answer]:
+        outputs, stated = self._described(values, views[0]), self.pipeline.head
+        label_count = len(self.labels[0]) if self.labels else None
         try:
-            self.head_name = self.head_name or recognise(self._head(), tensors, size, outputs)
-            return decoder_for(self.head_name, self._head(), tensors, size)(outputs, views)
+            self._match = self._match or recognise(replace(stated, classes=stated.classes or label_count), outputs)
+            head = self.task.with_labels(self.head, label_count) if label_count else self.head
+            if not head_fits(head, outputs.tensors, outputs.size):
+                shapes = f"the outputs {listed(outputs.tensors)} for a {outputs.size} input"
+                raise UnskewError(f"the head {head.name} does not fit {shapes}. Give another with --head.")
+            return self.task.decode(head, outputs, views)
         except UnskewError as error:
             raise error.about(self.backend.name) from None
+
+    def _described(self, values: dict[str, Array], view: View) -> ModelOutputs:
+        declared = {tensor.name: tensor for tensor in self.backend.signature.outputs}
+        tensors = (
+            declared.get(name, Tensor(name, (), ""))._replace(shape=(None, *array.shape[1:]), dtype=array.dtype.name)
+            for name, array in values.items()
+        )
+        return ModelOutputs(tuple(tensors), values, view.plan.size)
 
     @property
     def _fixed_length(self) -> int | None:
@@ -223,12 +275,6 @@ class Predictor:
     def _batch_length(self, shape: tuple[int, ...]) -> int:
         budget = _BATCH_VALUES * self.backend.batch_limit // Backend.batch_limit
         return self._fixed_length or max(1, min(self.backend.batch_limit, budget // math.prod(shape)))
-
-    def _head(self) -> Head:
-        head = self.pipeline.head
-        if not self.labels or (head.classes and self.head_name != "ctc"):
-            return head
-        return replace(head, classes=len(self.labels[0]) + (self.head_name == "ctc"))
 
     def _extra(self, tensor: Tensor, plans: Sequence[Plan]) -> Array:
         """An input besides the image, from the plans."""

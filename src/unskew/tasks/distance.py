@@ -3,7 +3,7 @@
 import numpy as np
 
 from unskew.recipe.values import Array
-from unskew.tasks.decoder import is_probability, softmax
+from unskew.tasks.probabilities import is_probability, softmax
 
 SAME = 1e-4  # two float32 runs of one model stay under this
 ROUNDING = 1e-2  # and float16 stays under this

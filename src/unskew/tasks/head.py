@@ -2,34 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal
 
-Task = Literal["classification", "detection", "segmentation", "instance_segmentation", "text", "other"]
-
-HeadName = Literal[
-    "classifier",  # one [classes] output for each attribute
-    "yolov5",  # [boxes, 5 + classes]: pixel cx, cy, w, h, objectness, scores
-    "yolov8",  # [4 + classes, boxes]: pixel cx, cy, w, h, scores
-    "yolox",  # as yolov5, but still relative to the cells of the stride 8, 16 and 32 grids
-    "nms_free",  # [boxes, 6]: pixel x1, y1, x2, y2, score, class, with nothing left to suppress
-    "deepstream_yolo",  # the same rows before suppression, or three outputs: pixel cx, cy, w, h; scores; classes
-    "deepstream_yoloe",  # three outputs: pixel x1, y1, x2, y2; scores; classes
-    "batched_nms",  # count; x1, y1, x2, y2 as fractions of the input; scores; classes
-    "efficient_nms",  # the same in pixels
-    "efficientdet",  # the same with pixel y1, x1, y2, x2
-    "tf_ssd",  # the same with y1, x1, y2, x2 as fractions
-    "ssd_nms",  # [boxes, 7]: image, class, score, x1, y1, x2, y2 as fractions; count
-    "detectnet",  # a coverage grid and a box grid
-    "detr",  # logits and fractional cx, cy, w, h: softmax, where the last class means nothing
-    "detr_sigmoid",  # the same tensors: the best (query, class) pairs after a sigmoid
-    "detr_argmax",  # the same tensors: one class for each query, and class 0 dropped
-    "rtdetr_rows",  # [boxes, 6]: fractional cx, cy, w, h, score, class
-    "mask_rcnn",  # [boxes, 6]: pixel y1, x1, y2, x2, class, score; masks
-    "segmentation",  # class scores for each pixel, or a ready class map
-    "ctc",  # a class and a score for each step of a line of text
-]
-HEAD_NAMES: tuple[HeadName, ...] = get_args(HeadName)
-DETECTORS = frozenset(HEAD_NAMES) - {"classifier", "segmentation", "ctc"}
+TaskName = Literal["classification", "detection", "segmentation", "instance_segmentation", "text", "other"]
 
 
 @dataclass(frozen=True)
@@ -67,8 +42,8 @@ class BoxRules:
 
 @dataclass(frozen=True)
 class Head:
-    task: Task | None = None
-    name: HeadName | None = None
+    task: TaskName | None = None
+    name: str | None = None  # one of some task's `heads`
     classes: int | None = None  # as the output counts them, so with any background class
     softmax: bool | None = None  # whether post-processing applies one, whatever the model ends in
     threshold: float | None = None

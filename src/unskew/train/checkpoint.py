@@ -18,7 +18,7 @@ from unskew.formats import recipe_file
 from unskew.formats.files import METADATA_KEY
 from unskew.formats.pipeline import Pipeline
 from unskew.formats.syntax.document import Document
-from unskew.measure.evaluation import Accuracy
+from unskew.tasks.classification.accuracy import Accuracy
 from unskew.train.network import Weights, adopt, blank_batch, build, set_epsilon
 from unskew.train.result import Epoch
 

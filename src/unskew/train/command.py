@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unskew.arguments import parse_argument
+from unskew.backends.live_module import LiveModule
 from unskew.errors import UnskewError, require
 from unskew.files import atomic
-from unskew.sources import RecipeLike
+from unskew.read_recipe import RecipeLike
 from unskew.train.result import TrainResult
 
 if TYPE_CHECKING:
@@ -108,9 +110,10 @@ def _fit_copy(job: "TrainJob", tell: Tell, team: "ProcessGroup") -> None:
 def _export(checkpoint: "Checkpoint", path: Path) -> "Record":
     from torch import nn
 
-    from unskew.export.model import save, to_onnx
+    from unskew.export.model import save
 
-    model = to_onnx(nn.Sequential(checkpoint.network(), nn.Softmax(1)).eval(), checkpoint.pipeline.recipe)
+    module = nn.Sequential(checkpoint.network(), nn.Softmax(1)).eval()
+    model = LiveModule(parse_argument(module)).to_onnx(checkpoint.pipeline.recipe)
     with atomic(path) as temporary:
         save(model, checkpoint.pipeline, temporary)
     return checkpoint.record

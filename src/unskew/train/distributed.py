@@ -43,7 +43,7 @@ def pick_device(name: str | None, gpus: int) -> Device:
     """The first of the devices, by default a GPU if there is one."""
     if gpus < 1:
         raise UnskewError(f"--gpus must be 1 or more, not {gpus}.")
-    device = Device.parse(name or "auto", auto="cuda" if gpus > 1 or torch.cuda.is_available() else "cpu")
+    device = Device.parse(name or "auto") or Device("cuda" if gpus > 1 or torch.cuda.is_available() else "cpu")
     if device.kind == "cuda" and device.number + gpus > (found := torch.cuda.device_count()):
         raise device.absent(f"training needs {device.number + gpus} GPU(s) and PyTorch finds {found}.")
     return device

@@ -13,11 +13,12 @@ from unskew.formats import recipe_file
 from unskew.formats.deepstream.writer import MODEL
 from unskew.formats.pipeline import Pipeline
 from unskew.formats.tao.training import Training, read_training
+from unskew.read_recipe import RecipeLike
 from unskew.recipe import Exactly, Recipe, Resize
 from unskew.recipe.describe import describe
 from unskew.recipe.facets import Facets, facets_of, fixed_size
 from unskew.recipe.hybrid import level_gap
-from unskew.sources import RecipeLike, load
+from unskew.runtime.resolve import load
 from unskew.text import listed
 from unskew.train.architectures import ARCHITECTURES
 from unskew.train.checkpoint import Checkpoint, Record

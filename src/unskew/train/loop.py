@@ -15,9 +15,9 @@ from torch.nn.functional import cross_entropy
 from unskew.backends.pytorch import without_tf32
 from unskew.data.stream import chunks, prefetch, with_progress
 from unskew.errors import UnskewError
-from unskew.measure.evaluation import Accuracy, Evaluation, accuracy
-from unskew.measure.metrics import Metrics
-from unskew.tasks.answers import Scores
+from unskew.tasks.base import Evaluation, MetricOptions
+from unskew.tasks.classification.accuracy import Accuracy, TopK
+from unskew.tasks.classification.scores import Scores
 from unskew.train.batches import Batches, orders, steps_per_epoch
 from unskew.train.checkpoint import Record, write_checkpoint
 from unskew.train.distributed import ProcessGroup
@@ -111,15 +111,16 @@ class Trainer:
         self.network.eval()
         groups = list(chunks(processes.share(job.images.val), self.training.batch))
         tensors = prefetch(lambda group: job.pipeline.batch([sample.image for sample in group]), groups, 2)
-        metrics, loss = Metrics(), 0.0
+        metrics, loss = TopK(), 0.0
         for group, batch in zip(groups, tensors, strict=True):
             with torch.no_grad(), without_tf32():
                 logits = self.network(torch.from_numpy(batch).to(processes.device)).cpu()
             loss += cross_entropy(logits, torch.tensor([sample.truth for sample in group]), reduction="sum").item()
             for sample, scores in zip(group, logits.softmax(1).numpy(), strict=True):
-                metrics.add(Scores((scores,)), sample)
-        whole = Metrics()
+                metrics.add(Scores((scores,)), sample.truth)
+        whole = TopK()
         for part in processes.gather(metrics):
             whole.merge(part)
-        found = accuracy(Evaluation(whole.images, (), ()), whole, job.pipeline.labels, self.training.top_k)
+        options = MetricOptions(top_k=self.training.top_k)
+        found = whole.evaluation(Evaluation(whole.images, (), ()), job.pipeline.labels, options)
         return sum(processes.gather(loss)) / whole.images, found

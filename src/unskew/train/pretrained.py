@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from unskew.backends.base import blamed
-from unskew.backends.zoo import load_named
+from unskew.backends.published import load_named
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.facets import Facets, facets_of
 from unskew.recipe.values import LUMA
-from unskew.sources import load
+from unskew.runtime.resolve import load
 from unskew.train.checkpoint import Checkpoint
 from unskew.train.network import adopt, blank_batch, build, layers_of
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from unskew.measure.evaluation import Accuracy
+from unskew.tasks.classification.accuracy import Accuracy
 
 
 @dataclass(frozen=True)

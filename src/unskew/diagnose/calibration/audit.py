@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unskew.arguments import File
+from unskew.backends.base import ModelSource
+from unskew.backends.onnx_file import OnnxFile
 from unskew.diagnose.calibration.inputs import RECALIBRATE, guess_input, input_finding, peak
-from unskew.diagnose.folded import before_folded, normalizes_twice
-from unskew.diagnose.model_checks import visible_model
 from unskew.diagnose.result import CheckFinding
 from unskew.errors import UnskewError
 from unskew.formats.calibration import Calibration, is_calibration, read_calibration
 from unskew.formats.kinds import file_kind
-from unskew.formats.model_file import read_model
 from unskew.formats.pipeline import Pipeline
-from unskew.graph.inspect import inspect_onnx, load_onnx
-from unskew.sources import is_name, is_present, load_carried
+from unskew.graph.inspect import load_onnx
+from unskew.read_cache import once
 from unskew.text import listed
 
 if TYPE_CHECKING:
@@ -34,21 +34,22 @@ class Audit:
     input_finding: CheckFinding | None = None  # also among `findings`
 
 
-def holds_only_ranges(argument: object) -> bool:
+def holds_only_ranges(file: File) -> bool:
     """Whether this is a cache, a scales JSON, or a Q/DQ model with no recipe of its own."""
-    if is_name(argument) or not is_present(argument):
-        return False
-    path = Path(str(argument))
-    return is_calibration(path) or (quantised_model(path) is not None and not load_carried(path))
+    if file.kind == "onnx":
+        return quantised_model(file.path) is not None and OnnxFile(file).carried is None
+    return is_calibration(file.path)
 
 
+@once
 def quantised_model(path: Path) -> "onnx.ModelProto | None":
     """The model in this file, if it is ONNX with Q/DQ nodes."""
     if file_kind(path) != "onnx":
         return None
     from unskew.graph.qdq import is_quantised  # loads onnx
+    from unskew.graph.weights import read_with_weights
 
-    return read_model(path) if is_quantised(load_onnx(path)) else None
+    return read_with_weights(path) if is_quantised(load_onnx(path)) else None
 
 
 def read_ranges(path: Path) -> tuple[Calibration, "onnx.ModelProto | None"]:
@@ -62,25 +63,13 @@ def read_ranges(path: Path) -> tuple[Calibration, "onnx.ModelProto | None"]:
     return read_calibration(path), None
 
 
-def float_model(path: Path, key: str | None = None) -> "onnx.ModelProto":
+def float_model(source: ModelSource) -> "onnx.ModelProto":
     """The model that a cache or a scales JSON is for."""
-    if quantised_model(path):
-        raise UnskewError("has Q/DQ nodes, so TensorRT ignores any cache. Give the float model.", path)
-    return read_model(path, key)
+    from unskew.graph.qdq import is_quantised  # loads onnx
 
-
-def as_fed(train: Pipeline, model: object) -> Pipeline:
-    """With the recipe of the tensor that the exported model takes, which leaves out what its graph does."""
-    path = visible_model(model)
-    carried = load_carried(path) if path else None
-    if carried and carried.training:
-        train = train.as_trained()
-        return carried if carried.folded else replace(train, head=carried.head)
-    inside = inspect_onnx(path).normalization if path else None
-    if train.training:
-        return train
-    folded = (inside,) if inside and normalizes_twice(train.recipe, inside) else train.folded
-    return replace(train.with_recipe(before_folded(train.recipe, folded)), folded=()) if folded else train
+    if is_quantised(model := source.graph()):
+        raise UnskewError("has Q/DQ nodes, so TensorRT ignores any cache. Give the float model.", source.name)
+    return model
 
 
 def audit(
@@ -126,8 +115,12 @@ def _dead_findings(
     where = tuple(map(calibration.origin, named[:4]))
     if fatal:
         summary += " Calibration saw blank images or overflowed, and INT8 loses all that passes there."
-        return [CheckFinding("calibration", summary, RECALIBRATE, where)]
+        return [CheckFinding("calibration.dead-range", summary, RECALIBRATE, where)]
     if vital is None and not all(name.startswith("(Unnamed") for name in dead):
         fix = "Give --model, to see whether a layer takes it."
-        return [CheckFinding("calibration", summary, fix, where, verdict="unknown")]
-    return [CheckFinding("calibration", summary, "None: no layer takes it.", where, verdict="harmless", note=True)]
+        return [CheckFinding("calibration.dead-range", summary, fix, where, verdict="unknown")]
+    return [
+        CheckFinding(
+            "calibration.dead-range", summary, "None: no layer takes it.", where, verdict="harmless", note=True
+        )
+    ]

@@ -44,7 +44,7 @@ def coverage_findings(
         notes.append(f"For {listed(others, most=4)}, which no layer takes, it can cost speed but not accuracy.")
     if not bare:
         summary = f"The inputs of all {count(len(layers), 'layer')} have a range. {' '.join(notes)}"
-        return [CheckFinding("calibration", summary, "None is needed.", where, verdict="harmless", note=True)]
+        return [CheckFinding("calibration.coverage", summary, "None is needed.", where, verdict="harmless", note=True)]
 
     summary = f"{len(bare)} of {count(len(layers), 'layer')} cannot be INT8: no range for {listed(needed, most=4)}."
     names = {name for node in graph.node for name in (*node.input, *node.output)}
@@ -54,8 +54,8 @@ def coverage_findings(
     elif 2 * len(bare) <= len(layers):
         summary += f" That costs speed, but not accuracy. {' '.join(notes)}"
         fix = "None, if they were left out on purpose."
-        return [CheckFinding("calibration", summary, fix, where, verdict="harmless", note=True)]
-    return [CheckFinding("calibration", summary, RECALIBRATE, where, notes=tuple(notes))]
+        return [CheckFinding("calibration.coverage", summary, fix, where, verdict="harmless", note=True)]
+    return [CheckFinding("calibration.coverage", summary, RECALIBRATE, where, notes=tuple(notes))]
 
 
 def shared_scale(model: onnx.ModelProto, calibration: Calibration, in_float: Collection[str]) -> list[CheckFinding]:
@@ -71,10 +71,14 @@ def shared_scale(model: onnx.ModelProto, calibration: Calibration, in_float: Col
     )
     if explicit:
         fix = "Leave box decoding in float, as unskew quantize does."
-        return [CheckFinding("calibration", summary, fix, (calibration.origin(name),))]
+        return [CheckFinding("calibration.shared-scale", summary, fix, (calibration.origin(name),))]
     summary += " They are lost if TensorRT chooses INT8 there, which it may or may not."
     fix = f"Delete the {'lines' if coarse[1:] else 'line'} for {listed(coarse, most=8)}, so that it cannot."
-    return [CheckFinding("calibration", summary, fix, tuple(map(calibration.origin, coarse[:4])), verdict="unknown")]
+    return [
+        CheckFinding(
+            "calibration.shared-scale", summary, fix, tuple(map(calibration.origin, coarse[:4])), verdict="unknown"
+        )
+    ]
 
 
 def _joining(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:

@@ -12,6 +12,7 @@ from unskew.recipe.facets import facets_of
 from unskew.recipe.presets import CAFFE_VALUES, IMAGENET_VALUES, PRESETS, TO_UNIT
 from unskew.recipe.steps import Normalize, Recipe
 
+BLIND_SPOTS = "channel order, resizing, cropping, and 0 to 1 against -1 to 1: a range cannot reveal them"
 RECALIBRATE = "Delete it, and calibrate on training's tensors: unskew quantize MODEL --recipe TRAIN --images DIR -o DIR"
 
 # A range as a share of the largest possible magnitude. Entropy clips healthy inputs to as little as 78%.
@@ -102,7 +103,7 @@ def input_finding(calibration: Calibration, tensor: str, train: Pipeline) -> Che
     else:
         summary += " Calibration saw dim images, or another normalisation."
     return CheckFinding(
-        "calibration",
+        "calibration.input-range",
         summary,
         RECALIBRATE,
         (calibration.origin(tensor),),

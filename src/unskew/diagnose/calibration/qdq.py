@@ -24,7 +24,9 @@ def read_qdq(model: onnx.ModelProto, path: Path) -> Calibration:
     findings = []
     if refusal := tensorrt_refusal(model):
         fix = "For TensorRT, quantise the float model with unskew quantize."
-        findings.append(Finding("calibration", refusal, fix, (Origin("file", "", str(path)),), verdict="harmless"))
+        findings.append(
+            Finding("calibration.not-for-tensorrt", refusal, fix, (Origin("file", "", str(path)),), verdict="harmless")
+        )
     return Calibration(path, "qdq", ranges, findings=tuple(findings))
 
 

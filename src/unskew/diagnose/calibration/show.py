@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from unskew.backends.base import ModelSource
 from unskew.diagnose.calibration.audit import audit, float_model, read_ranges
-from unskew.diagnose.calibration.check import BLIND_SPOTS
-from unskew.diagnose.calibration.inputs import likely_normalizations, what_was_seen
+from unskew.diagnose.calibration.inputs import BLIND_SPOTS, likely_normalizations, what_was_seen
 from unskew.diagnose.show import Fact
 from unskew.findings import Finding
 from unskew.formats.calibration import Calibration, precisions_beside
@@ -31,9 +31,9 @@ class RangesResult:
     not_known: tuple[str, ...]
 
 
-def show_ranges(path: Path, model: str | None = None) -> RangesResult:
+def show_ranges(path: Path, source: ModelSource | None) -> RangesResult:
     calibration, graph = read_ranges(path)
-    found = audit(calibration, None, graph or (float_model(Path(model)) if model else None), precisions_beside(path))
+    found = audit(calibration, None, graph or (float_model(source) if source else None), precisions_beside(path))
     finite = calibration.finite
     value = finite.get(found.input or "")
     facts = _facts(calibration)

@@ -64,14 +64,14 @@ def value_choices(known: Pipeline, channels: int | None) -> Choices:
     return choices
 
 
-def geometry_choices(known: Pipeline, size: Size, classifies: bool) -> Choices:
+def geometry_choices(known: Pipeline, size: Size, may_crop: bool) -> Choices:
     """The filter is not searched for. Unless stated, it is the usual one for this kind of model."""
     stated = facets_of(known.recipe.bind(size))
     # A crop makes objects larger and so flatters a detector, but none is meant to miss the edges of a picture.
-    names = [name for name in GEOMETRIES if classifies or "crop" not in name]
+    names = [name for name in GEOMETRIES if may_crop or "crop" not in name]
     choices: Choices = {}
     for name in names:
-        row = facets_of(Recipe(GEOMETRIES[name](size, "pillow_bilinear" if classifies else "opencv_linear")))
+        row = facets_of(Recipe(GEOMETRIES[name](size, "pillow_bilinear" if may_crop else "opencv_linear")))
         facets = stated
         for facet in ("geometry", "filter", "padding"):
             if facet in known.unstated:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from unskew.diagnose.guess.measures import Measure, Seen
 from unskew.diagnose.guess.result import Candidate
 from unskew.errors import UnskewError
 from unskew.recipe.values import Array
+from unskew.tasks.ranking import Measure, Seen
 
 TIE = 2.0
 FEWEST = 8  # images; on fewer, a standard error is itself a guess

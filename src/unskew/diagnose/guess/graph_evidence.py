@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unskew.diagnose.guess.candidates import NORMALIZATIONS, Choices
-from unskew.formats.model_file import read_graph
-from unskew.graph.first_batch_norm import first_norm
 from unskew.graph.inspect import describe_onnx
 from unskew.recipe.describe import describe
 from unskew.recipe.facets import Facets, facets_of
 from unskew.recipe.hybrid import level_gap
 from unskew.recipe.steps import Normalize, Recipe
 from unskew.recipe.values import Array
+
+if TYPE_CHECKING:
+    import onnx
 
 _SAME_LEVELS = 2.0
 # Distances from a batch norm's statistics. On photos the right values give about 0.2, twice or half the contrast
@@ -30,10 +31,12 @@ class GraphEvidence:
 
 
 def graph_evidence(
-    path: Path, key: str | None, choices: Choices, tensors: Callable[[str], Sequence[Array]]
+    model: "onnx.ModelProto", choices: Choices, tensors: Callable[[str], Sequence[Array]]
 ) -> GraphEvidence:
     """`tensors` gives a few images as the named choice prepares them."""
-    model, found = read_graph(path, key), GraphEvidence()
+    from unskew.graph.first_batch_norm import first_norm  # loads onnx
+
+    found = GraphEvidence()
     if inside := describe_onnx(model).normalization:
         for name, facets in choices.items():
             if usual := _completes(facets, inside):
@@ -41,7 +44,7 @@ def graph_evidence(
         if _takes(NORMALIZATIONS["0 to 255"], inside):
             words = describe(facets_of(Recipe((inside,))), "normalization").split(" (")[0]
             found.notes.append(f"The model has preprocessing built in, here read as RGB: {words}.")
-    if norm := first_norm(model, path):
+    if norm := first_norm(model):
         distances = {name: norm.distance(tensors(name)) for name in choices}
         least = min(distances.values())
         if least > _FITS:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from unskew.exit_codes import exit_code
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.facets import Facet
 
@@ -43,3 +44,7 @@ class GuessResult:
     def tie(self) -> bool:
         """Whether the channel order or the normalisation is still in doubt."""
         return any(one.standing == "tie" for one in self.values)
+
+    @property
+    def exit_code(self) -> int:
+        return exit_code(None, self.unreadable)

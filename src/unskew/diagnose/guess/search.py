@@ -5,40 +5,43 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from unskew.backends import open_backend
-from unskew.backends.base import Backend
-from unskew.data.annotations import load_dataset
-from unskew.data.files import Paths, find_files
+from unskew.arguments import parse_argument
+from unskew.backends.base import ModelSource
+from unskew.data.annotations import ImageSet
+from unskew.data.files import Paths
 from unskew.data.samples import Sample
 from unskew.data.stream import chunks, prefetch, with_progress
 from unskew.diagnose.guess.candidates import combined, geometry_choices, value_choices
 from unskew.diagnose.guess.elimination import FEWEST, Elimination
 from unskew.diagnose.guess.graph_evidence import graph_evidence
-from unskew.diagnose.guess.known import GUESSED, known_about
-from unskew.diagnose.guess.measures import measure_for
 from unskew.diagnose.guess.result import Candidate, GuessResult
 from unskew.diagnose.guess.trial import Photo, Trial, open_photo
 from unskew.errors import UnskewError
 from unskew.findings import Origin
-from unskew.formats.kinds import file_kind
 from unskew.formats.pipeline import Pipeline
+from unskew.measure.reference import identify
+from unskew.read_cache import reading_once
+from unskew.read_recipe import RecipeLike
 from unskew.recipe.describe import describe
-from unskew.recipe.facets import facets_of
-from unskew.recipe.sizes import SizeLike
-from unskew.runtime.fit import LabelsLike, fitted, misfit, overridden
-from unskew.runtime.predictor import Predictor
-from unskew.runtime.survey import survey
-from unskew.sources import RecipeLike, is_name, is_present
-from unskew.tasks.answers import Boxes, Scores
-from unskew.tasks.head import DETECTORS
+from unskew.recipe.facets import Facet, facets_of, fixed_size
+from unskew.recipe.sizes import Size
+from unskew.runtime.fit import fitted, misfit
+from unskew.runtime.options import ModelArguments, ModelOptions
+from unskew.runtime.predictor import Predictor, TrialRun
+from unskew.runtime.resolve import NO_RECIPE, Resolved, resolve
 from unskew.text import count, listed
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 LIMIT = 96
-_BOX_THRESHOLD = 0.1
+_LOWEST_SCORE = 0.1
+GUESSED: tuple[Facet, ...] = ("channels", "normalization", "geometry", "padding", "filter")
 
 
+@reading_once()
 def guess(
     model: object,
     images: Paths,
@@ -46,43 +49,48 @@ def guess(
     *,
     recipe: RecipeLike | None = None,
     limit: int = LIMIT,
-    labels: LabelsLike | None = None,
-    size: SizeLike | None = None,
-    head: str | None = None,
-    device: str = "auto",
-    key: str | None = None,
+    **options: "Unpack[ModelArguments]",
 ) -> GuessResult:
     """Rank channel orders, normalisations and geometries on at most `limit` images. What `recipe` states is kept."""
     if limit < FEWEST:
         raise UnskewError(f"the limit must be at least {FEWEST} images, not {limit}.")
-    files = find_files(images)
-    backend = open_backend(model, device, key)
-    known, input_size, notes = known_about(model, backend, recipe, size)
-    known = overridden(known, labels, head)
-    values = value_choices(known, backend.signature.channels)
-    geometries = geometry_choices(known, input_size, classifies=True)
-    problems = {
-        name: misfit(combined(facets, next(iter(geometries.values()))), backend.signature)
-        for name, facets in values.items()
-    }
+    given = ImageSet.parse(images, annotations)
+    # A recipe that the model records gives only its size, labels and head, since it may be what is in doubt.
+    resolved = resolve(parse_argument(model), NO_RECIPE if recipe is None else recipe, ModelOptions.parse(options))
+    _check_open(resolved.stated)
+    source, backend = resolved.require_source(), resolved.backend()
+    known, input_size = replace(resolved.pipeline, labels=resolved.pipeline.labels or backend.labels), _size(resolved)
+    notes = [f"The model records a recipe, which was not used. See it with: unskew show {source.name}"] * bool(
+        source.carried
+    )
+
+    values, first_geometry = (
+        value_choices(known, backend.signature.channels),
+        next(iter(geometry_choices(known, input_size, True).values())),
+    )
+    problems = {name: misfit(combined(facets, first_geometry), backend.signature) for name, facets in values.items()}
     values = {name: facets for name, facets in values.items() if not problems[name]}
     if not values:
         raise UnskewError(f"does not fit {known.name}: {next(iter(problems.values()))}", backend.name)
 
-    # The faintest values cannot overflow, so the model shows what kind it is whatever it wants.
-    faintest = min(values.values(), key=lambda facets: max(facets.scale))
-    base = replace(known.with_recipe(combined(faintest, next(iter(geometries.values())))), origins={}, role=None)
-    base, scout = _scouted(backend, base)
-    samples, labelled = _samples(scout, images, files, Path(annotations) if annotations else None, notes)
-    measure = measure_for(scout.blank(), labelled)
-    geometries = geometry_choices(known, input_size, classifies=base.head.name == "classifier")
+    # Inputs with the smallest scale cannot overflow, so they show the model's task whichever recipe is right.
+    smallest = min(values.values(), key=lambda facets: max(facets.scale))
+    base = replace(known.with_recipe(combined(smallest, first_geometry)), origins={})
+    predictor, sample = identify(Predictor(backend, base), given)
+    task, plain = predictor.task, replace(predictor.head, threshold=None, parser=None, boxes=None)
+    base = replace(base, head=task.with_floor(plain, resolved.options.threshold or _LOWEST_SCORE))
+    samples, labelled = _samples(predictor, sample, given, notes)
+    measure = task.ranking(predictor.with_head(replace(base.head, softmax=False)).blank(), labelled)
+    if measure is None:
+        raise UnskewError(f"is read with the head {plain.name}, for which guess has no score.", backend.name)
+    geometries = geometry_choices(known, input_size, task.may_crop)
     trial = Trial(backend, base, values, geometries, measure)
     by_values, by_geometry = Elimination(values, measure), Elimination(geometries, measure)
 
     unreadable: list[str] = []
     for number, photos in enumerate(_rounds(samples[:limit], known, unreadable)):
-        if number == 0 and (graph := _graph_file(model)):
-            notes += _consult(graph, key, trial, by_values, photos)
+        if number == 0 and source.has_graph:
+            notes += _consult(source, trial, by_values, photos)
         _advance(trial, photos, by_values, by_geometry)
         if len(by_values.running) == len(by_geometry.running) == 1:
             break
@@ -91,24 +99,30 @@ def guess(
     return _result(trial, known, by_values.ranking(), by_geometry.ranking(), notes, unreadable)
 
 
-def _scouted(backend: Backend, base: Pipeline) -> tuple[Pipeline, Predictor]:
-    """`base` with its head named and freed of any deployment's rules, and a predictor that adds no softmax."""
-    name = Predictor(backend, base).identify()
-    threshold = _BOX_THRESHOLD if name in DETECTORS else None
-    head = replace(base.head, name=name, threshold=threshold, parser=None, boxes=None)
-    return replace(base, head=head), Predictor(backend, replace(base, head=replace(head, softmax=False)))
+def _check_open(known: Pipeline) -> None:
+    if not set(known.unstated) & {"channels", "normalization", "geometry", "padding"}:
+        cause = "leaves nothing to guess. Give only what you know, such as --recipe 'mean=0.5 std=0.5'."
+        raise UnskewError(cause, known.name)
+    if "geometry" in known.unstated and "padding" not in known.unstated:
+        raise UnskewError("states a padding but no geometry. Add resize=letterbox, or drop pad.", known.name)
 
 
-def _samples(
-    scout: Predictor, images: Paths, files: list[Path], annotations: Path | None, notes: list[str]
-) -> tuple[list[Sample], bool]:
+def _size(resolved: Resolved) -> Size:
+    backend, pipelines = resolved.backend(), (resolved.stated, resolved.require_source().carried)
+    stated = (fixed_size(one.recipe) for one in pipelines if one)
+    if size := resolved.options.size or backend.signature.size or next(filter(None, stated), None):
+        return size
+    raise UnskewError("takes images of any size. Give the size that it was trained at: --size HxW.", backend.name)
+
+
+def _samples(predictor: Predictor, trial: TrialRun, images: ImageSet, notes: list[str]) -> tuple[list[Sample], bool]:
     """In a fixed shuffled order, as the first files of a folder are often alike; and whether they are labelled."""
-    answer, classes = survey(scout, files)
-    if annotations and not isinstance(answer, Boxes):
-        raise UnskewError("is not a detector. Drop --annotations.", scout.backend.name)
+    metric, annotations, files = predictor.task.metric, images.annotations, images.files
+    if annotations and not (metric and metric.needs_annotations):
+        raise UnskewError("is not a detector. Drop --annotations.", predictor.backend.name)
     samples, labelled = [Sample(str(file), file) for file in files], False
-    if annotations or (isinstance(answer, Scores) and len(answer.outputs) == 1):
-        dataset = load_dataset(images, annotations, scout.labels, classes and max(classes, 2))
+    if annotations or (metric and not metric.needs_annotations and len(trial.outputs.tensors) == 1):
+        dataset = images.dataset(predictor.labels, trial.classes and max(trial.classes, 2))
         with_truth = [sample for sample in dataset.samples if sample.truth is not None]
         # One folder that happens to bear a class's name or number would reward a model that always gives that class.
         labelled = bool(with_truth) if annotations else len({sample.truth for sample in with_truth}) > 1
@@ -134,17 +148,10 @@ def _rounds(samples: Sequence[Sample], known: Pipeline, unreadable: list[str]) -
     return chunks(readable(), FEWEST)
 
 
-def _graph_file(model: object) -> Path | None:
-    path = Path(str(model)) if is_present(model) and not is_name(model) else None
-    return path if path and file_kind(path) in ("onnx", "etlt") else None
-
-
-def _consult(
-    graph: Path, key: str | None, trial: Trial, elimination: Elimination, photos: Sequence[Photo]
-) -> list[str]:
+def _consult(source: ModelSource, trial: Trial, elimination: Elimination, photos: Sequence[Photo]) -> list[str]:
     images, geometry = [photo.pixels for photo in photos], next(iter(trial.geometries))
     found = graph_evidence(
-        graph, key, trial.values, lambda name: [item.tensor for item in trial.inputs(images, name, geometry)]
+        source.graph(), trial.values, lambda name: [item.tensor for item in trial.inputs(images, name, geometry)]
     )
     elimination.favoured = {name: why for name, why in found.favoured.items() if name not in found.ruled_out}
     for name in trial.values:
@@ -156,7 +163,7 @@ def _consult(
 
 
 def _advance(trial: Trial, photos: Sequence[Photo], values: Elimination, geometries: Elimination) -> None:
-    """Each race holds the other at its leader, so the work is the sum of their sizes and not the product."""
+    """Each search holds the other at its leader, so the work is the sum of their sizes and not the product."""
     run = cache(partial(trial.run, photos))
     values.advance(lambda name: run(name, geometries.leader))
     geometries.advance(lambda name: run(values.leader, name))

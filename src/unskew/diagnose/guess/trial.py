@@ -9,7 +9,6 @@ import numpy as np
 from unskew.backends.base import Backend
 from unskew.data.samples import Sample
 from unskew.diagnose.guess.candidates import Choices, combined
-from unskew.diagnose.guess.measures import Measure, Seen
 from unskew.errors import UnskewError
 from unskew.formats.pipeline import Pipeline
 from unskew.pixels.decode import decode
@@ -17,7 +16,8 @@ from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode
 from unskew.recipe.values import Array
 from unskew.runtime.predictor import Input, Picture, Predictor
-from unskew.tasks.answers import Answer
+from unskew.tasks.base import Answer
+from unskew.tasks.ranking import Measure, Seen
 
 
 class Photo(NamedTuple):
@@ -57,7 +57,10 @@ class Trial:
             images += [np.ascontiguousarray(pixels[:, ::-1]) for pixels in images]
         answers = self.predictor(value, geometry).answer(self.inputs(images, value, geometry))
         mirrored: Sequence[Answer | None] = answers[len(photos) :] or [None] * len(photos)
-        return [
-            Seen.of(answer, turned, photo.sample.truth, Size(*photo.pixels.shape[:2]))
-            for photo, answer, turned in zip(photos, answers, mirrored, strict=False)
-        ]
+        return [_seen(photo, answer, turned) for photo, answer, turned in zip(photos, answers, mirrored, strict=False)]
+
+
+def _seen(photo: Photo, answer: Answer, mirrored: Answer | None) -> Seen:
+    size = Size(*photo.pixels.shape[:2])
+    flipped_back = None if mirrored is None else mirrored.without_size(size, mirrored=True)
+    return Seen(answer.without_size(size, mirrored=False), flipped_back, photo.sample.truth, size)

@@ -10,7 +10,6 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from unskew.errors import UnskewError
-from unskew.export.code.post import Post
 from unskew.export.job import ExportJob, Written
 from unskew.export.synthetic_images import draw
 from unskew.export.verify import TEST_FOLDER, TEST_SIZES
@@ -18,6 +17,7 @@ from unskew.formats import recipe_file
 from unskew.formats.deepstream.writer import MODEL
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Cast, Colour, Decode, Normalize, Pixels, Recipe, Resize
+from unskew.tasks.base import PostProcessor
 
 RECIPE = "recipe.json"
 
@@ -34,7 +34,7 @@ class SelfTest(NamedTuple):
     gap: float | None = None  # None if it could not be run
 
 
-def write_tests(job: ExportJob, folder: Path, post: Post | None, awkward: bool) -> list[Path]:
+def write_tests(job: ExportJob, folder: Path, post: PostProcessor | None, awkward: bool) -> list[Path]:
     """Write pictures with `prep`'s tensors, and the post-processor's examples. Gives the pictures.
 
     An `awkward` one, which is transparent and lies on its side, tests the decoding.

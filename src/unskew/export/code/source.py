@@ -6,10 +6,10 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from unskew.arguments import File, parse_argument
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.describe import describe
 from unskew.recipe.facets import FACETS, Facet, facets_of
-from unskew.sources import is_present
 
 WIDTH = 120
 
@@ -39,7 +39,7 @@ def needed(code: str, parts: Mapping[str, str], names_in: Callable[[str], Iterab
 
 def summary(pipeline: Pipeline, literal: Callable[[str], str], done: Iterable[Facet] = FACETS) -> list[str]:
     """Lines for the comment at the top of a file. The name is the user's text, so it goes in as a `literal`."""
-    name = Path(pipeline.name).name if is_present(pipeline.name) else pipeline.name
+    name = Path(pipeline.name).name if isinstance(parse_argument(pipeline.name), File) else pipeline.name
     facets = facets_of(pipeline.recipe)
     wrap = textwrap.TextWrapper(WIDTH - 3, initial_indent="  ", subsequent_indent="    ").wrap
     words = [line for one in done for line in wrap(f"{one}: {describe(facets, one)}")]

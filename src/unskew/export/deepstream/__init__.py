@@ -5,13 +5,11 @@ from pathlib import Path
 
 from unskew.errors import UnskewError
 from unskew.export.deepstream.geometry import Geometry, choose_geometry
-from unskew.export.deepstream.outputs import Outputs, Trial, fitted_outputs
 from unskew.export.job import ExportJob, ExportTarget, Written
 from unskew.export.model import plugin_notes, save, with_folded
-from unskew.export.to_onnx import graph_of
 from unskew.formats.deepstream.writer import CONFIG, LABELS, MODEL, config_text, label_text
 from unskew.formats.labels import read_labels
-from unskew.formats.pipeline import Labels, Pipeline
+from unskew.formats.pipeline import Pipeline
 from unskew.graph.fold import fold
 from unskew.graph.inspect import describe_onnx
 from unskew.graph.splice import append, builder_for, extensible
@@ -19,7 +17,9 @@ from unskew.recipe import Recipe, Size
 from unskew.recipe.facets import facets_of
 from unskew.recipe.plan import make_plan
 from unskew.recipe.steps import Move, Step
+from unskew.tasks.base import NewOutputs
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 from unskew.text import listed
 
 _OBJECTS_AT_ONCE = 16
@@ -35,7 +35,7 @@ def _write(job: ExportJob, folder: Path) -> Written:
         raise UnskewError(f"was exported for {pipeline.frame_size} frames. Export the original model.", pipeline.name)
     label_text(pipeline.labels or ((),), classifier=True)  # refuses a label before the slow part
     geometry = choose_geometry(job, original)
-    model = extensible(graph_of(job))
+    model = extensible(job.graph())
     signature = describe_onnx(model).signature
     if others := [tensor for tensor in signature.inputs if tensor != signature.image]:
         raise UnskewError(f"nvinfer cannot fill the input {listed(others)}. Export without it.", original.backend.name)
@@ -44,20 +44,20 @@ def _write(job: ExportJob, folder: Path) -> Written:
     size, batch = geometry.scaler.size, signature.image.shape[0]
     fold(model, inside, outside.order, (pipeline.recipe.output.layout, "CHW"), size)
     head = pipeline.head
-    if head.name != "classifier" and not head.classes and pipeline.labels:
+    if not head.classes and pipeline.labels:
         head = replace(head, classes=len(pipeline.labels[0]))
     b, plan = builder_for(model, "postprocess"), make_plan(Recipe(geometry.inside), size)
-    outputs, head = fitted_outputs(b, head, Trial.of(original, job.frame_size, batch), plan)
-    append(model, b, outputs)
+    outputs, head = original.task.for_deepstream(b, head, job.sample_outputs(batch), plan)
+    if outputs:
+        append(model, b, outputs)
+        _write_labels(folder / LABELS, _labels(pipeline, outputs, head), head)
 
-    labels = _labels(pipeline, outputs, head)
     record = replace(with_folded(pipeline, outside, inside), head=head, frame_size=job.frame_size)
-    save(model, record, folder / MODEL)
+    save(model, record if outputs else job.recorded(record), folder / MODEL)
     notes = (*_notes(job, geometry), *plugin_notes(model))
     batch = batch or (_OBJECTS_AT_ONCE if job.secondary else 1)
     config = config_text(geometry.scaler, facets_of(outside), head, batch, job.secondary, notes)
     (folder / CONFIG).write_bytes(config.encode())
-    _write_labels(folder / LABELS, labels, head)
     return Written(CONFIG, MODEL, notes, scaled=not job.exact)
 
 
@@ -79,7 +79,7 @@ def _split(geometry: Geometry, recipe: Recipe) -> tuple[Recipe, tuple[Step, ...]
     return Recipe(geometry.outside, recipe.decode), geometry.inside
 
 
-def _labels(pipeline: Pipeline, outputs: Outputs, head: Head) -> Labels:
+def _labels(pipeline: Pipeline, outputs: NewOutputs, head: Head) -> Labels:
     """nvinfer attaches nothing for a class with no label, so classes without names get their numbers."""
     counts = [tensor.shape[1] or 0 for tensor, _ in outputs] if head.task == "classification" else [head.classes or 0]
     if not all(counts):
@@ -108,7 +108,7 @@ def _notes(job: ExportJob, geometry: Geometry) -> list[str]:
         notes.append("With --frame-size HxW --exact, the model resizes too, in place of DeepStream's closed scaler.")
     if job.secondary:
         notes.append("It works on the objects of the detector with gie-unique-id=1. Change operate-on-gie-id to fit.")
-    if job.pipeline.head.task not in (None, "classification", "detection", "segmentation"):
+    if job.original and job.original.task.gives_boxes and job.pipeline.head.task not in (None, "detection"):
         notes.append("It gives boxes only: masks and key points are left out.")
     return notes
 

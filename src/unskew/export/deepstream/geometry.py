@@ -5,14 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from unskew.data.files import Paths, find_files
-from unskew.data.samples import Sample
-from unskew.data.stream import with_progress
+from unskew.data.annotations import ImageSet
 from unskew.errors import UnskewError
 from unskew.export.job import ExportJob
-from unskew.export.verify import decisions_changed
 from unskew.formats.deepstream.advice import closest_filter, effects
 from unskew.formats.deepstream.writer import Scaler
+from unskew.measure.reference import Reference
 from unskew.recipe import Cast, Crop, Exactly, Pad, Recipe, Resize, Size
 from unskew.recipe.facets import facets_of, fixed_size
 from unskew.recipe.filters import FILTERS
@@ -111,12 +109,12 @@ def _misplacement(recipe: Recipe, geometry: Geometry) -> float:
     return total
 
 
-def _measured(choices: list[Geometry], original: Predictor, images: Paths) -> Geometry:
+def _measured(choices: list[Geometry], original: Predictor, images: ImageSet) -> Geometry:
     pipeline = original.pipeline
     recipes = (replace(pipeline.recipe, steps=(*one.scaler.moves, *one.inside)) for one in choices)
-    sides = [Predictor(original.backend, pipeline.with_recipe(recipe)) for recipe in recipes]
-    samples = with_progress([Sample(str(file), file) for file in find_files(images)], "Trying geometries")
-    shares = [tally.share for tally in decisions_changed([original, *sides], samples)[1:]]
+    reference = Reference.open(original.backend, pipeline, images, None)
+    sides = [reference.side(original.with_pipeline(pipeline.with_recipe(recipe))) for recipe in recipes]
+    shares = [tally.share for tally in reference.compare(sides, "Trying geometries").tallies[1:]]
     best = min(range(len(choices)), key=lambda at: shares[at].value)
     note = (
         f"Of {len(choices)} geometries tried on {shares[best].images} images, this one changed the fewest decisions: "

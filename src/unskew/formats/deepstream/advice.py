@@ -6,9 +6,10 @@ from statistics import harmonic_mean
 
 import numpy as np
 
+from unskew.findings import SetKey
 from unskew.formats.deepstream.config import Element
 from unskew.formats.deepstream.tensor import SCALING_FILTERS
-from unskew.formats.deepstream.values import Syntax, setting
+from unskew.formats.deepstream.values import Syntax
 from unskew.formats.pipeline import Advice
 from unskew.recipe import Recipe, Size
 from unskew.recipe.facets import COMMON_SIZES, Facet, Facets, facets_of, fixed_size
@@ -40,17 +41,17 @@ class Adviser:
             "normalization": self._normalization,
             "layout": self._layout,
         }[facet](wanted)
-        if self.file and advice.lines:
+        if self.file and advice.edits:
             return advice._replace(fix=f"{advice.fix} The lines go in {self.file}.")
         return advice
 
-    def line(self, key: str, value: str | float | Sequence[float]) -> str:
-        return setting(self.syntax, self.element.key(key), value)
+    def set_key(self, key: str, value: str | float | Sequence[float]) -> SetKey:
+        return self.element.set_key(self.syntax, key, value)
 
-    def _dims(self, wanted: Facets, size: Size | None) -> tuple[str, ...]:
+    def _dims(self, wanted: Facets, size: Size | None) -> tuple[SetKey, ...]:
         """Only nvinfer has one key for the size."""
         channels = len(wanted.in_order(wanted.mean))
-        return (self.line("infer-dims", (channels, *size)),) if size and self.element.name == "nvinfer" else ()
+        return (self.set_key("infer-dims", (channels, *size)),) if size and self.element.name == "nvinfer" else ()
 
     def _decode(self, wanted: Facets) -> Advice:
         return Advice("DeepStream is given frames, not files. Rotate or convert the pictures before they reach it.")
@@ -60,9 +61,9 @@ class Adviser:
         recipe = wanted.recipe().bind(own_size or _ANY_SIZE)
         size = None if wanted.recipe().is_open else fixed_size(recipe)
         crops, pads, centred = effects(recipe)
-        lines = [self.line("maintain-aspect-ratio", 0)]
+        edits = [self.set_key("maintain-aspect-ratio", 0)]
         if pads or not fixed_size(recipe):
-            lines = [self.line("maintain-aspect-ratio", 1), self.line("symmetric-padding", int(centred))]
+            edits = [self.set_key("maintain-aspect-ratio", 1), self.set_key("symmetric-padding", int(centred))]
             fix = f"Keep the picture's shape, and pad {'on both sides' if centred else 'right and below'}."
             if crops or not fixed_size(recipe):
                 fix += " That is the closest setting: DeepStream always fits the whole picture into one size."
@@ -75,10 +76,10 @@ class Adviser:
             fix = "Stretch the picture to the input size."
         if size and own_size and size != own_size:
             fix += f" Training's input is {size}, so the model must take that size."
-            lines += self._dims(wanted, size)
+            edits += self._dims(wanted, size)
         if self.muxer:
             fix += f" The muxer first makes every frame {self.muxer}: give [streammux] your sources' own size."
-        return Advice(fix, tuple(lines), exact=not crops and bool(fixed_size(recipe)))
+        return Advice(fix, tuple(edits), exact=not crops and bool(fixed_size(recipe)))
 
     def _filter(self, wanted: Facets) -> Advice:
         if not wanted.resizes:
@@ -88,13 +89,13 @@ class Adviser:
         fix = f"The closest to {trained.words} is {FILTERS[SCALING_FILTERS[str(number)]].words}."
         if number > 1:
             fix += " On a Jetson, also make the GPU do the scaling: the VIC has other filters."
-        return Advice(f"{fix} To be exact, resize inside the model.", (self.line("scaling-filter", number),), False)
+        return Advice(f"{fix} To be exact, resize inside the model.", (self.set_key("scaling-filter", number),), False)
 
     def _padding(self, wanted: Facets) -> Advice:
         if wanted.fill is None:
-            return Advice("Training does not pad, so stretch.", (self.line("maintain-aspect-ratio", 0),))
+            return Advice("Training does not pad, so stretch.", (self.set_key("maintain-aspect-ratio", 0),))
         if wanted.fill != "mean" and not any(wanted.fill):
-            return Advice("DeepStream pads with black, as training does.", (self.line("maintain-aspect-ratio", 1),))
+            return Advice("DeepStream pads with black, as training does.", (self.set_key("maintain-aspect-ratio", 1),))
         return Advice(
             "DeepStream always pads with black, and no key changes that. Pad inside the model, or give it frames of "
             "the input's own shape, which need no padding.",
@@ -104,22 +105,22 @@ class Adviser:
     def _channels(self, wanted: Facets) -> Advice:
         own = facets_of(self.recipe)
         name = next(name for name, order in self.element.colours.items() if order == wanted.order)
-        fix, lines = f"Give the model {wanted.order}.", [self.line("model-color-format", name)]
+        fix, edits = f"Give the model {wanted.order}.", [self.set_key("model-color-format", name)]
         listed, reordered, trained = own.in_order(own.mean), wanted.in_order(own.mean), wanted.in_order(wanted.mean)
         already_right = len(listed) == len(trained) and np.allclose(listed, trained, atol=1)
         if any(listed) and reordered != listed and not already_right:
             fix += " The offsets follow the model's channels, so they change with it."
-            lines.append(self.line("offsets", reordered))
+            edits.append(self.set_key("offsets", reordered))
         if wanted.grey and wanted.order != "GRAY":
             fix += " Training repeats one grey channel three times, which has to be done inside the model."
-        return Advice(fix, tuple(lines), exact=not wanted.grey or wanted.order == "GRAY")
+        return Advice(fix, tuple(edits), exact=not wanted.grey or wanted.order == "GRAY")
 
     def _normalization(self, wanted: Facets) -> Advice:
         scales = wanted.in_order(wanted.scale)
         if min(scales) < 0:
             return Advice("DeepStream takes no negative scale. Normalise inside the model.", exact=False)
         factor = harmonic_mean(scales)  # 1 / the mean of the stds
-        scale = self.line("net-scale-factor", _tidy(factor) or factor)
+        scale = self.set_key("net-scale-factor", _tidy(factor) or factor)
         if wanted.mean_image:
             return Advice(f"Name training's mean image in {self.element.key('mean-file')}.", (scale,))
         fix = f"Use training's scale, and its mean in 0..255 units and {wanted.order} order."
@@ -128,7 +129,7 @@ class Adviser:
         if facets_of(self.recipe).mean_image:
             fix += f" Remove {self.element.key('mean-file')}, which would win over the offsets."
         offsets = [_tidy(mean) for mean in wanted.in_order(wanted.mean)]
-        return Advice(fix, (scale, self.line("offsets", offsets)), wanted.one_scale)
+        return Advice(fix, (scale, self.set_key("offsets", offsets)), wanted.one_scale)
 
     def _layout(self, wanted: Facets) -> Advice:
         layout = wanted.output.layout
@@ -137,7 +138,7 @@ class Adviser:
         fix = f"Give the model N{layout}."
         if wanted.output.dtype != self.recipe.output.dtype:
             fix += f" The tensor is {self.recipe.output.dtype}: cast to {wanted.output.dtype} inside the model."
-        return Advice(fix, (self.line("network-input-order", name), *dims))
+        return Advice(fix, (self.set_key("network-input-order", name), *dims))
 
 
 def _tidy(number: float) -> float:

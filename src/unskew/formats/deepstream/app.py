@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
-from unskew.findings import Origin
-from unskew.formats.deepstream.advice import Adviser
+from unskew.findings import Origin, ReplaceLine
 from unskew.formats.deepstream.config import Config, named_path, present
 from unskew.formats.deepstream.element import open_config, read_element
 from unskew.formats.deepstream.groups import Cleaner, parse_groups
@@ -38,9 +38,15 @@ def read_app(document: Document, options: Options) -> Pipeline:
     app = _App(root, syntax, notes, stock=bool(section["config-file"]))
     if not app.enabled(section):
         summary, lines = "[primary-gie] is not enabled, so no model runs.", (setting(syntax, "enable", 1),)
-        notes.add("config", summary, "Enable it.", section["enable"] or section, lines=lines)
+        notes.add(
+            "deepstream.primary-disabled",
+            summary,
+            "Enable it.",
+            section["enable"] or section,
+            edits=map(ReplaceLine, lines),
+        )
     primary = app.with_muxer(app.model(section, options))
-    primary = replace(primary, secondaries=app.secondaries(section, primary))
+    primary = app.with_secondaries(section, primary)
     return replace(
         primary,
         name=str(document.path),
@@ -69,23 +75,28 @@ class _App:
         if self.stock:
             overrides |= self._forced(section, config)
         config = replace(config, overrides=overrides)
-        pipeline = _advising(read_element(config, options, tracked=self.enabled(self.root["tracker"])))
-        feeder = self._feeder(pipeline.unique_id)
+        pipeline = _named_in_advice(read_element(config, options, tracked=self.enabled(self.root["tracker"])))
+        feeder = self._feeder(pipeline.deepstream.unique_id)
         if feeder is None:
             return pipeline
         if not config["input-tensor-from-meta"].flag(False):
             summary = f"The tensor that nvdspreprocess makes for [{section.name}] is ignored."
             lines = (setting(self.syntax, "input-tensor-meta", 1),)
-            self.notes.add("config", summary, f"Ask for it under [{section.name}].", section, lines=lines)
+            self.notes.add(
+                "deepstream.tensor-meta",
+                summary,
+                f"Ask for it under [{section.name}].",
+                section,
+                edits=map(ReplaceLine, lines),
+            )
             return pipeline
-        fed = _advising(read_element(feeder, options))
+        fed = _named_in_advice(read_element(feeder, options))
         return replace(
-            pipeline,
+            pipeline.with_deepstream(adviser=fed.deepstream.adviser),
             recipe=fed.recipe,
             origins={**pipeline.origins, **{facet: fed.origins[facet] for facet in FACETS}},
             findings=(*pipeline.findings, *fed.findings),
             caveats=(*pipeline.caveats, *fed.caveats),
-            advise=fed.advise,
         )
 
     def _forced(self, section: Node, config: Config) -> dict[str, Node]:
@@ -98,7 +109,14 @@ class _App:
             if own.flag(False) and not from_meta:
                 summary = f"{own.name} is overridden: [{section.name}] does not set input-tensor-meta."
                 lines = (setting(self.syntax, "input-tensor-meta", 1),)
-                self.notes.add("config", summary, f"Set it under [{section.name}].", own, section, lines=lines)
+                self.notes.add(
+                    "deepstream.tensor-meta",
+                    summary,
+                    f"Set it under [{section.name}].",
+                    own,
+                    section,
+                    edits=map(ReplaceLine, lines),
+                )
         return forced
 
     def _feeder(self, unique_id: int | None) -> Config | None:
@@ -115,7 +133,7 @@ class _App:
         size, method = stated_size(height, height.integer(0), width.integer(0)), section["interpolation-method"]
         if method.integer(1) != 1:
             summary = "deepstream-app does not pass interpolation-method on: the muxer stays bilinear."
-            self.notes.add("config", summary, "Remove the line.", method)
+            self.notes.add("deepstream.muxer-interpolation", summary, "Remove the line.", method)
         scaler = SCALING_FILTERS["1"]
         steps: tuple[Step, ...] = (Resize(Exactly(size), scaler),)
         if padding.integer(0):
@@ -126,28 +144,34 @@ class _App:
             f"{height.text('')}. Models see only that frame, and objects are cropped from it."
         )
         fix = "Give [streammux] your sources' own width and height."
-        self.notes.add("geometry", summary, fix, width, height, padding, wrong=False)
+        self.notes.add("deepstream.muxer-resize", summary, fix, width, height, padding, wrong=False)
         origins = dict(pipeline.origins)
         origins["geometry"] = (*origins["geometry"], *(node.origin() for node in (width, height, padding) if node))
         origins["filter"] = (*origins["filter"], Origin("default", "the muxer's bilinear"))
         recipe = replace(pipeline.recipe, steps=(*steps, *pipeline.recipe.steps))
-        advise = replace(pipeline.advise, muxer=size) if isinstance(pipeline.advise, Adviser) else None
-        return replace(pipeline, recipe=recipe, muxer=steps, origins=origins, advise=advise)
+        return replace(_advising(pipeline, muxer=size).with_deepstream(muxer=steps), recipe=recipe, origins=origins)
 
-    def secondaries(self, section: Node, primary: Pipeline) -> tuple[Pipeline, ...]:
-        waiting = []
+    def with_secondaries(self, section: Node, primary: Pipeline) -> Pipeline:
+        waiting, missing = [], []
         for each in self.sections(r"secondary-gie\d*"):
             if present(_file(each)):
                 waiting.append((each, self.model(each, Options())))
             else:
-                self.notes.caveats.append(f"[{each.name}], whose config {_file(each).text('file')} is not here")
+                missing.append(f"[{each.name}], whose config {_file(each).text('file')} is not here")
+        self.notes.caveats += missing
         children = self._adopt(section, primary, waiting)
         for orphan, _ in waiting:
             summary = f"[{orphan.name}] never runs: its operate-on-gie-id does not lead to the primary's gie-unique-id."
-            lines = (setting(self.syntax, "operate-on-gie-id", primary.unique_id or 1),)
+            lines = (setting(self.syntax, "operate-on-gie-id", primary.deepstream.unique_id or 1),)
             fix = "State both ids in this file's sections."
-            self.notes.add("config", summary, fix, orphan["operate-on-gie-id"] or orphan, lines=lines)
-        return children
+            self.notes.add(
+                "deepstream.secondary-unlinked",
+                summary,
+                fix,
+                orphan["operate-on-gie-id"] or orphan,
+                edits=map(ReplaceLine, lines),
+            )
+        return primary.with_deepstream(secondaries=children, missing_secondaries=tuple(missing))
 
     def _adopt(self, section: Node, parent: Pipeline, waiting: list[tuple[Node, Pipeline]]) -> tuple[Pipeline, ...]:
         """Take a parent's children, and theirs, out of `waiting`. What forms a loop is never reached."""
@@ -155,11 +179,12 @@ class _App:
         def is_child(child_section: Node, child: Pipeline) -> bool:
             if self.stock:  # it links sections by their own ids, and does not look into their files
                 return child_section["operate-on-gie-id"].integer(0) == section["gie-unique-id"].integer(0)
-            return child.trigger is None or child.trigger.parent in (None, parent.unique_id)
+            trigger = child.deepstream.trigger
+            return trigger is None or trigger.parent in (None, parent.deepstream.unique_id)
 
         children = [pair for pair in waiting if is_child(*pair)]
         waiting[:] = [pair for pair in waiting if not is_child(*pair)]
-        return tuple(replace(child, secondaries=self._adopt(each, child, waiting)) for each, child in children)
+        return tuple(child.with_deepstream(secondaries=self._adopt(each, child, waiting)) for each, child in children)
 
 
 def _as_read(group: Node) -> Node:
@@ -183,7 +208,11 @@ def _open(section: Node) -> Config:
     return open_config(document)
 
 
-def _advising(pipeline: Pipeline) -> Pipeline:
-    """Make its advice name its file, since the user named the application's."""
-    advise = pipeline.advise
-    return replace(pipeline, advise=replace(advise, file=pipeline.name)) if isinstance(advise, Adviser) else pipeline
+def _named_in_advice(pipeline: Pipeline) -> Pipeline:
+    """Its advice has to name its file, since the user named the application's."""
+    return _advising(pipeline, file=pipeline.name)
+
+
+def _advising(pipeline: Pipeline, **changes: Any) -> Pipeline:
+    adviser = pipeline.deepstream.adviser
+    return pipeline.with_deepstream(adviser=adviser and replace(adviser, **changes))

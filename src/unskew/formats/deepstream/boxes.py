@@ -6,7 +6,6 @@ from typing import Any, Literal
 from unskew.formats.deepstream.config import Config
 from unskew.formats.deepstream.labels import BUILT_IN
 from unskew.formats.deepstream.parsers import PARSERS
-from unskew.formats.deepstream.values import setting
 from unskew.formats.syntax.tree import Node
 from unskew.tasks.head import BoxRules, ClassRules, Head
 
@@ -52,9 +51,9 @@ def nvinfer_boxes(config: Config, head: Head) -> Head:
     if not clip.flag(False):
         summary = "A box that passes the frame's bottom edge by any amount is dropped, not clipped."
         origin = config.origin("crop-objects-to-roi-boundary", 0, "dropping")
-        lines = (config.line("crop-objects-to-roi-boundary", 1),)
+        edits = (config.set_key("crop-objects-to-roi-boundary", 1),)
         fix = "If objects at the bottom edge matter, clip their boxes (DeepStream 6.2 and later)."
-        config.notes.add("head", summary, fix, origin, lines=lines, wrong=False)
+        config.notes.add("deepstream.bottom-edge", summary, fix, origin, edits=edits, wrong=False)
     boxes = BoxRules(clustering, default, tuple(sorted(per_class.items())), clip_to_frame=clip.flag(False))
     return with_boxes(config, head, boxes)
 
@@ -91,7 +90,7 @@ def _class_groups(config: Config, head: Head) -> list[tuple[int, Node]]:
         if int(suffix) >= (head.classes or 0) and (head.classes or not config.paste):
             summary = f"There are {head.classes or 0} classes, counted from 0, so nvinfer refuses [{group.name}]."
             fix = "Remove the group, or correct num-detected-classes."
-            config.notes.add("config", summary, fix, group, config["num-detected-classes"])
+            config.notes.add("deepstream.class-group", summary, fix, group, config["num-detected-classes"])
     return groups
 
 
@@ -106,7 +105,7 @@ def _held_to_first(config: Config, head: Head, boxes: BoxRules) -> BoxRules:
     if held.per_class != boxes.per_class or (uses_default and held.default != boxes.default):
         summary = f"{head.parser} holds every class to class 0's threshold, {floor:g}, so lower ones have no effect."
         fix = "Give class 0 the lowest threshold, and raise it again with post-cluster-threshold."
-        config.notes.add("head", summary, fix, *class_settings(config, *_THRESHOLDS))
+        config.notes.add("deepstream.class-0-threshold", summary, fix, *class_settings(config, *_THRESHOLDS))
     return held
 
 
@@ -115,29 +114,41 @@ def _check_clustering(config: Config, head: Head, mode: int, clustering: Cluster
     known = bool(config["cluster-mode"]) or not config.paste
     if known and mode != 4 and config["output-instance-mask"].flag(False):
         summary = "Masks cannot be clustered: nvinfer refuses to start."
-        notes.add("config", summary, "Turn clustering off.", origin, lines=(config.line("cluster-mode", 4),))
+        notes.add(
+            "deepstream.masks-clustered",
+            summary,
+            "Turn clustering off.",
+            origin,
+            edits=(config.set_key("cluster-mode", 4),),
+        )
     elif mode == 0:
         lost = [node for node in class_settings(config, *_FORCED) if node.number(0.0) != _FORCED[node.name]]
         summary = "Unless cluster-mode is 1 to 4, nvinfer runs NMS with IoU 0.5 and keeps 20 boxes of each class"
         summary += ", whatever the file says." if lost else "."
-        fix, lines = "Ask for NMS by name, or for 4 if the model needs none.", (config.line("cluster-mode", 2),)
-        notes.add("head", summary, fix, *lost, origin, lines=lines, wrong=known and bool(lost))
+        fix, edits = "Ask for NMS by name, or for 4 if the model needs none.", (config.set_key("cluster-mode", 2),)
+        notes.add("deepstream.default-clustering", summary, fix, *lost, origin, edits=edits, wrong=known and bool(lost))
     elif mode == 1 and clustering == "none":
         summary = "DBSCAN runs only if minBoxes is above 0, so overlapping boxes are not merged at all."
-        fix, lines = "Set it under [class-attrs-all].", (setting(config.syntax, "minBoxes", 1),)
-        notes.add("head", summary, fix, origin, lines=lines, wrong=not config.paste)
+        fix, edits = "Set it under [class-attrs-all].", (config.set_key("minBoxes", 1),)
+        notes.add("deepstream.dbscan-off", summary, fix, origin, edits=edits, wrong=not config.paste)
     elif mode in (1, 4) and (unused := class_settings(config, "nms-iou-threshold")):
         summary = f"nms-iou-threshold has no effect, because cluster-mode {mode} runs no NMS."
-        fix, lines = "If the model does not suppress boxes itself, ask for NMS.", (config.line("cluster-mode", 2),)
-        notes.add("head", summary, fix, *unused, origin, lines=lines, wrong=False)
+        fix, edits = "If the model does not suppress boxes itself, ask for NMS.", (config.set_key("cluster-mode", 2),)
+        notes.add("deepstream.nms-unused", summary, fix, *unused, origin, edits=edits, wrong=False)
     if mode and (empty := [node for node in class_settings(config, "topk") if node.integer(1) == 0]):
-        notes.add("head", "A topk of 0 keeps no boxes.", "For no limit, remove the line.", *empty)
+        notes.add("deepstream.topk-zero", "A topk of 0 keeps no boxes.", "For no limit, remove the line.", *empty)
     if head.parser == BUILT_IN or head.parser in PARSERS:  # another parser's scores may be anything
         for node in class_settings(config, *_THRESHOLDS):
             if node.number(0.0) > 1:
                 summary = f"Scores run from 0 to 1, so a {node.name} of {node.text('')} keeps no boxes."
-                lines = (setting(config.syntax, node.name, node.number(0.0) / 100),)
-                notes.add("head", summary, "Give it as a fraction.", node, lines=lines)
+                edits = (config.set_key(node.name, node.number(0.0) / 100),)
+                notes.add("head.threshold-range", summary, "Give it as a fraction.", node, edits=edits)
     if not head.classes and not config.paste:
         summary = "Without num-detected-classes, nvinfer drops every box."
-        notes.add("head", summary, "Set it to the model's number of classes.", config["network-type"], wrong=False)
+        notes.add(
+            "deepstream.no-class-count",
+            summary,
+            "Set it to the model's number of classes.",
+            config["network-type"],
+            wrong=False,
+        )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unskew.findings import Origin
+from unskew.findings import Origin, SetKey
 from unskew.formats.deepstream.notes import Notes
 from unskew.formats.deepstream.values import Syntax, setting
 from unskew.formats.syntax.tree import Node
@@ -29,6 +29,9 @@ class Element:
 
     def key(self, key: str) -> str:
         return self.path(key).rpartition(".")[2]
+
+    def set_key(self, syntax: Syntax, key: str, value: str | float | Sequence[float]) -> SetKey:
+        return SetKey(key, setting(syntax, self.key(key), value))
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,8 @@ class Config:
         """None where the file leaves it to the model or to a library."""
         return self["network-input-order"].choice(self.element.layouts, self.element.default_layout)
 
-    def line(self, key: str, value: str | float | Sequence[float]) -> str:
-        return setting(self.syntax, self.element.key(key), value)
+    def set_key(self, key: str, value: str | float | Sequence[float]) -> SetKey:
+        return self.element.set_key(self.syntax, key, value)
 
     def origin(self, key: str, value: float | str, meaning: str) -> Origin:
         """The key's line, or the default that stands in for it."""

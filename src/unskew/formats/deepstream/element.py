@@ -22,7 +22,8 @@ from unskew.formats.deepstream.nvinferserver import (
 from unskew.formats.deepstream.parsers import PARSER_KEYS
 from unskew.formats.deepstream.recognise import is_server
 from unskew.formats.deepstream.tensor import Origins, Shape, read_tensor
-from unskew.formats.pipeline import Options, Pipeline, Trigger
+from unskew.formats.deepstream_settings import DeepStreamSettings, Trigger
+from unskew.formats.pipeline import Options, Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.recipe import Recipe
 from unskew.recipe.facets import FACETS
@@ -64,7 +65,6 @@ def read_element(config: Config, options: Options, tracked: bool | None = None) 
     else:
         model, stated, head = named_model(config), nvinfer_shape(config), nvinfer_head(config)
         check_engine(config)
-    model = options.model or model
     recipe, origins = _tensor(config, input_shape(config, stated, model, options))
     labels, origins["labels"] = read_label_file(config, head)
     origins["head"] = _head_origins(config, head)
@@ -75,18 +75,20 @@ def read_element(config: Config, options: Options, tracked: bool | None = None) 
         recipe,
         with_labelled(head, config),
         labels,
-        model=str(model) if model else None,
-        unique_id=config["gie-unique-id"].integer(None),
-        trigger=trigger,
+        model=options.model.name if options.model else str(model) if model else None,
+        deepstream=DeepStreamSettings(
+            unique_id=config["gie-unique-id"].integer(None),
+            trigger=trigger,
+            engine=engine_settings(config) if element is NVINFER else None,
+            key=config["tlt-model-key"].text(None),
+            adviser=Adviser(element, config.syntax, recipe, on_objects=trigger is not None),
+        ),
         findings=tuple(notes.findings),
         name=str(config.root.document.path),
         system=f"DeepStream {element.name}",
         role="deployment",
         origins=origins,
         caveats=tuple(notes.caveats),
-        engine=engine_settings(config) if element is NVINFER else None,
-        key=config["tlt-model-key"].text(None),
-        advise=Adviser(element, config.syntax, recipe, on_objects=trigger is not None),
     )
 
 
@@ -111,8 +113,8 @@ def _trigger(config: Config) -> Trigger | None:
     if not config["process-mode"].choice(_ON_OBJECTS, not config["process-on-frame"].flag(True)):
         if parent.integer(0) > 0 and not config["process-mode"] and config.element is NVINFER and not config.paste:
             summary = "operate-on-gie-id alone does not make a secondary: nvinfer still works on whole frames."
-            fix, lines = "Set process-mode, unless your application does.", (config.line("process-mode", 2),)
-            config.notes.add("config", summary, fix, parent, lines=lines, wrong=False)
+            fix, edits = "Set process-mode, unless your application does.", (config.set_key("process-mode", 2),)
+            config.notes.add("deepstream.process-mode", summary, fix, parent, edits=edits, wrong=False)
         return None
     return Trigger(
         parent.integer(0) if parent.integer(0) > 0 else None,
@@ -129,5 +131,12 @@ def _check_async(config: Config, sure: bool) -> None:
     if node.flag(False):
         summary = f"With {node.name} on, only tracked objects are classified"
         summary += ", and no tracker runs: nothing is classified." if sure else "."
-        lines = (config.line("classifier-async-mode", 0),)
-        config.notes.add("config", summary, "Without a tracker, turn it off.", node, lines=lines, wrong=sure)
+        edits = (config.set_key("classifier-async-mode", 0),)
+        config.notes.add(
+            "deepstream.async-without-tracker",
+            summary,
+            "Without a tracker, turn it off.",
+            node,
+            edits=edits,
+            wrong=sure,
+        )

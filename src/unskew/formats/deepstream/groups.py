@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from unskew.errors import UnskewError, nearest
+from unskew.findings import ReplaceLine
 from unskew.formats.deepstream.keys import CLASS_ATTRS, Key, Schema, Table
 from unskew.formats.deepstream.notes import Notes
 from unskew.formats.deepstream.values import BLANKS, Syntax, Value, glib_value, meant, setting, yaml_value
@@ -76,11 +77,13 @@ class Cleaner:
         except UnskewError as error:
             if key.matters:
                 raise
-            self.notes.add("config", f"{error.cause} {_REFUSED}.", "Correct the value, or remove the line.", node)
+            self.notes.add(
+                "deepstream.bad-value", f"{error.cause} {_REFUSED}.", "Correct the value, or remove the line.", node
+            )
             return
         if key.minus_one and value == (-1,):
             summary = f"{node.name} cannot be -1: {_REFUSED}."
-            self.notes.add("config", summary, "Remove the line: then there is no limit.", node)
+            self.notes.add("deepstream.bad-value", summary, "Remove the line: then there is no limit.", node)
             return
         if key.strict:
             self._check_value(node, key, value)
@@ -88,7 +91,9 @@ class Cleaner:
         earlier = kept.pop(node.name, None)
         if earlier and key.matters and meant(earlier, key) != value:
             summary = f"{node.name} is set twice, to different values. The later line wins."
-            self.notes.add("config", summary, "Remove the line that you do not mean.", earlier, node, wrong=False)
+            self.notes.add(
+                "deepstream.duplicate-key", summary, "Remove the line that you do not mean.", earlier, node, wrong=False
+            )
         if value:
             kept[node.name] = _plain(node, key, value)
 
@@ -103,15 +108,28 @@ class Cleaner:
             return  # `key: value`, which is a fault of the whole file
         if taken is None:
             summary = f"{node.name} is written in a way that DeepStream cannot read, so it refuses to start."
-            self.notes.add("config", summary, f"{_cause(text, self.syntax)} Write it like this.", node, lines=lines)
+            self.notes.add(
+                "deepstream.bad-value",
+                summary,
+                f"{_cause(text, self.syntax)} Write it like this.",
+                node,
+                edits=map(ReplaceLine, lines),
+            )
         elif key.lengths and taken and len(taken) not in key.lengths:
             summary = f"{node.name} takes {len(value)} numbers, not {len(taken)}: {_REFUSED}."
-            self.notes.add("config", summary, "Write it like this.", node, lines=lines)
+            self.notes.add("deepstream.bad-value", summary, "Write it like this.", node, edits=map(ReplaceLine, lines))
         elif taken != value:
             shown = repr(taken) if isinstance(taken, str) else ";".join(f"{number:g}" for number in taken)
             fix = "Leave nothing but the value after the `=`: no quote, comment or trailing blank."
             wrong = key.matters and (isinstance(taken, str) or set(taken) != set(value))
-            self.notes.add("config", f"DeepStream reads {node.name} as {shown}.", fix, node, lines=lines, wrong=wrong)
+            self.notes.add(
+                "deepstream.value-misread",
+                f"DeepStream reads {node.name} as {shown}.",
+                fix,
+                node,
+                edits=map(ReplaceLine, lines),
+                wrong=wrong,
+            )
 
     def _ignored(self, group: str, node: Node, table: Table) -> None:
         """A key that DeepStream passes over with a warning. It is a fault if heeding it would change something."""
@@ -127,7 +145,9 @@ class Cleaner:
         else:
             if self.schema.complete:
                 summary = f"{name} is not a key that DeepStream knows, and is ignored."
-                self.notes.add("config", summary, "Remove it, unless your own code reads it.", node, wrong=False)
+                self.notes.add(
+                    "deepstream.unknown-key", summary, "Remove it, unless your own code reads it.", node, wrong=False
+                )
             return
         key = (self.schema.table(home) or {})[name]
         value = _if_readable(node, table.get(node.name, key))
@@ -135,7 +155,7 @@ class Cleaner:
             value = value[:3]
         wrong = bool(value) and key.matters and self._would_change(home, name, key, value, moved=home != group)
         lines = (setting(self.syntax, name, value),) if value else ()
-        self.notes.add("config", summary, fix, node, lines=lines, wrong=wrong)
+        self.notes.add("deepstream.ignored-key", summary, fix, node, edits=map(ReplaceLine, lines), wrong=wrong)
 
     def _would_change(self, group: str, name: str, key: Key, value: Value, moved: bool) -> bool:
         if name in CLASS_ATTRS and not _detects(self.groups.get("property", {})):
@@ -153,7 +173,9 @@ class Cleaner:
         if self.schema.complete and any(node.name in table for node in block.fields or ()):
             heading = f"[{guess}]" if self.syntax == "keyfile" else f"{guess}:"
             summary = f"DeepStream does not read a group called {block.name}. Did you mean {guess}?"
-            self.notes.add("config", summary, "Correct the group's name.", block, lines=(heading,))
+            self.notes.add(
+                "deepstream.unknown-group", summary, "Correct the group's name.", block, edits=[ReplaceLine(heading)]
+            )
 
     def _check_file(self, root: Node) -> None:
         document = root.document
@@ -161,10 +183,12 @@ class Cleaner:
         if suffix and (suffix in (".yml", ".yaml")) != (self.syntax == "yaml"):
             summary = f"DeepStream picks its reader by the file's name, and will not read this as a {suffix} file."
             fix = f"Rename it to end in {'.yml' if self.syntax == 'yaml' else '.txt'}."
-            self.notes.add("config", summary, fix, document.origin())
+            self.notes.add("deepstream.file-suffix", summary, fix, document.origin())
         faults = _keyfile_faults(root, self.schema.main) if self.syntax == "keyfile" else _yaml_faults(document)
         for line, cause, fix, lines in faults:
-            self.notes.add("config", f"{cause}: {_REFUSED}.", fix, document.origin(line), lines=lines)
+            self.notes.add(
+                "deepstream.syntax", f"{cause}: {_REFUSED}.", fix, document.origin(line), edits=map(ReplaceLine, lines)
+            )
 
 
 _Fault = tuple[int, str, str, tuple[str, ...]]

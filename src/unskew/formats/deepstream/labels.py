@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from unskew.findings import Origin
+from unskew.findings import Origin, WriteLabels
 from unskew.formats.deepstream.config import Config, present
 from unskew.formats.labels import label_document, label_rows, read_labels
-from unskew.formats.pipeline import Labels
 from unskew.formats.syntax.document import Document
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 
 BUILT_IN = "built-in"
 
@@ -22,8 +22,12 @@ def read_label_file(config: Config, head: Head) -> tuple[Labels, tuple[Origin, .
             config.notes.caveats.append(f"the labels in {node.text('')}, which is not here")
         elif classifies and not config.paste and not config["output-tensor-meta"].flag(False):
             summary = "With no label file, a classifier attaches no result at all."
-            lines = (config.line("labelfile-path", '"labels.txt"' if config.syntax == "prototext" else "labels.txt"),)
-            config.notes.add("labels", summary, "Name one.", config["network-type"], lines=lines, wrong=False)
+            edits = (
+                config.set_key("labelfile-path", '"labels.txt"' if config.syntax == "prototext" else "labels.txt"),
+            )
+            config.notes.add(
+                "deepstream.no-labels", summary, "Name one.", config["network-type"], edits=edits, wrong=False
+            )
         return (), ()
     if head.task == "other" and not path.stat().st_size:
         return (), ()
@@ -67,11 +71,11 @@ def _compare(config: Config, document: Document, labels: Labels, one_line: bool)
             fix, lines = "A classifier's labels go on one line, separated by `;`.", tuple(map(";".join, labels))
         else:
             fix, lines = "A detector's labels go one on each line, with no line between.", labels[0]
-        config.notes.add("labels", summary, fix, *where, lines=lines)
+        config.notes.add("deepstream.label-layout", summary, fix, *where, edits=[WriteLabels(lines)])
     elif changed:
         summary = f"DeepStream trims nothing, and reads the label {meant[changed[0]]!r} as {taken[changed[0]]!r}."
         fix = "Save the file with LF line ends, no byte-order mark and no blanks around labels."
-        config.notes.add("labels", summary, fix, *where, wrong=False)
+        config.notes.add("deepstream.label-whitespace", summary, fix, *where, wrong=False)
 
 
 def _miscounted(config: Config, document: Document, head: Head, count: int) -> None:
@@ -80,6 +84,8 @@ def _miscounted(config: Config, document: Document, head: Head, count: int) -> N
     if head.boxes:
         fewer = count > (head.classes or 0)
         summary += " Boxes of the later classes are dropped." if fewer else " The later classes get no label."
-    lines = (config.line("num-detected-classes", count),)
+    edits = (config.set_key("num-detected-classes", count),)
     fix = "Make both agree with the model."
-    config.notes.add("labels", summary, fix, node, document.origin(), lines=lines, wrong=bool(head.boxes))
+    config.notes.add(
+        "deepstream.label-count", summary, fix, node, document.origin(), edits=edits, wrong=bool(head.boxes)
+    )

@@ -1,5 +1,6 @@
 """The model that a config names, and the shape of its input."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from unskew.errors import UnskewError
@@ -7,7 +8,8 @@ from unskew.findings import Origin
 from unskew.formats.deepstream.config import Config, named_path, present
 from unskew.formats.deepstream.nvinfer import NVINFER
 from unskew.formats.deepstream.tensor import Shape
-from unskew.formats.pipeline import Engine, Options
+from unskew.formats.deepstream_settings import Engine
+from unskew.formats.pipeline import ModelInput, Options
 from unskew.formats.syntax.tree import Node
 from unskew.graph.inspect import inspect_onnx
 from unskew.recipe import Exactly, Size
@@ -36,7 +38,9 @@ def check_engine(config: Config) -> None:
     engine, model = present(node), present(source)
     if engine and model and engine.stat().st_mtime + _COPY_SECONDS < model.stat().st_mtime:
         summary = f"{engine.name} is older than {model.name}. nvinfer loads the engine and never looks at the model."
-        config.notes.add("model", summary, "Delete the engine, so that it is built again.", node, source)
+        config.notes.add(
+            "deepstream.stale-engine", summary, "Delete the engine, so that it is built again.", node, source
+        )
 
 
 def stated_size(node: Node, height: int, width: int) -> Size:
@@ -50,14 +54,14 @@ def nvinfer_shape(config: Config) -> Shape:
         if config["network-input-order"].integer(0) == 1 and not config.paste:
             summary = "NHWC needs infer-dims: without it nvinfer takes the model's dimensions as C, H, W."
             fix = "Add infer-dims, as channels;height;width even for NHWC."
-            config.notes.add("config", summary, fix, config["network-input-order"])
+            config.notes.add("deepstream.nhwc-needs-dims", summary, fix, config["network-input-order"])
         return Shape()
     node, (channels, height, width) = config[key], config.integers(key)[:3]
     if channels > 4 and width in (1, 3):
         channels, height, width = width, channels, height
-        lines = (config.line("infer-dims", (channels, height, width)),)
+        edits = (config.set_key("infer-dims", (channels, height, width)),)
         summary = f"{key} is channels;height;width, even for an NHWC model: nvinfer refuses to start."
-        config.notes.add("config", summary, "Put the channels first.", node, lines=lines)
+        config.notes.add("deepstream.dims-order", summary, "Put the channels first.", node, edits=edits)
     _check_channels(config, channels, node.origin())
     return Shape(stated_size(node, height, width), (node.origin(),))
 
@@ -67,25 +71,29 @@ def input_shape(config: Config, stated: Shape, model: Path | None, options: Opti
     if options.size:
         if stated.size not in (None, options.size):
             summary = f"The config's own input size is {stated.size}. It was read as {options.size}, as --size says."
-            config.notes.add("config", summary, "Make the two agree.", *stated.origins, wrong=False)
+            config.notes.add("deepstream.size-overridden", summary, "Make the two agree.", *stated.origins, wrong=False)
         return Shape(options.size, (Origin("default", f"--size {options.size}"),))
-    if stated.size or not model:
+    declared = None if stated.size else options.model or _input_of(model)
+    if declared is None:
         return stated
-    try:
-        signature = inspect_onnx(model).signature
-    except (UnskewError, OSError):  # absent, or an engine or .etlt, which say nothing here
-        return stated
-    origin = Origin("file", f"input {signature.image}", str(model))
+    signature = declared.signature
+    origin = Origin("file", f"input {signature.image}", declared.name)
     if signature.channels:
         _check_channels(config, signature.channels, origin)
     if config.layout == "CHW" and signature.layout == "HWC" and signature.size and config.element is NVINFER:
-        lines = (
-            config.line("network-input-order", 1),
-            config.line("infer-dims", (signature.image.shape[-1] or 3, *signature.size)),
+        edits = (
+            config.set_key("network-input-order", 1),
+            config.set_key("infer-dims", (signature.image.shape[-1] or 3, *signature.size)),
         )
         summary = "The model takes NHWC, and nvinfer is set for NCHW."
-        config.notes.add("layout", summary, "State the order and the size.", origin, lines=lines)
+        config.notes.add("deepstream.input-order", summary, "State the order and the size.", origin, edits=edits)
     return Shape(signature.size, (origin,), signature.layout)
+
+
+def _input_of(model: Path | None) -> ModelInput | None:
+    with suppress(UnskewError):  # it is absent, or an engine or an .etlt, which say nothing here
+        return ModelInput(str(model), inspect_onnx(model).signature, None) if model else None
+    return None
 
 
 def _check_channels(config: Config, channels: int, origin: Origin) -> None:
@@ -93,5 +101,5 @@ def _check_channels(config: Config, channels: int, origin: Origin) -> None:
     if channels != channel_count(order) and not config["input-tensor-from-meta"].flag(False):
         summary = f"The colour format is {order}, but the input's channel count is {channels}: DeepStream refuses it."
         name = next(name for name, known in config.element.colours.items() if (known == "GRAY") == (channels == 1))
-        lines = (config.line("model-color-format", name),) if channels in (1, 3) else ()
-        config.notes.add("config", summary, "Make the two agree.", node, origin, lines=lines)
+        edits = (config.set_key("model-color-format", name),) if channels in (1, 3) else ()
+        config.notes.add("deepstream.channel-count", summary, "Make the two agree.", node, origin, edits=edits)

@@ -33,7 +33,9 @@ class MeanImage(NamedTuple):
             raise node.error(f"{path} is not a whole PPM image. Write it again, or use offsets.") from error
         if not re.match(rb"P6\s+\d+\s+\d+\s+255\s", header):
             summary = "DeepStream reads a mean image only as binary 8-bit PPM with no comment in its header."
-            config.notes.add("config", summary, f"Save {path.name} again as P6, with no comment.", node)
+            config.notes.add(
+                "deepstream.mean-file-format", summary, f"Save {path.name} again as P6, with no comment.", node
+            )
         return mean
 
 
@@ -46,8 +48,14 @@ def read_normalization(
         scale = 1.0  # protobuf cannot tell 0 from unset
     if scale <= 0:
         summary = f"With {node.name} at {scale:g}, the scale and the offsets are both skipped: pixels stay 0..255."
-        lines = (config.line("net-scale-factor", 1),)
-        config.notes.add("config", summary, "Give a positive scale; 1 leaves values as they are.", node, lines=lines)
+        edits = (config.set_key("net-scale-factor", 1),)
+        config.notes.add(
+            "deepstream.scale-not-positive",
+            summary,
+            "Give a positive scale; 1 leaves values as they are.",
+            node,
+            edits=edits,
+        )
         return [], (origin,)
     if config["mean-file"].text(""):
         steps, mean_origin = _subtract_image(config, image, size, channels)
@@ -55,7 +63,7 @@ def read_normalization(
     if channels == 1 and len(set(config.numbers("offsets"))) == 3:
         summary = f"{order} takes one value in {config['offsets'].name}, and there are 3: DeepStream refuses to start."
         fix = "Give one value, or correct the colour format."
-        config.notes.add("config", summary, fix, config["offsets"], config["model-color-format"])
+        config.notes.add("deepstream.offset-count", summary, fix, config["offsets"], config["model-color-format"])
         return [], (Origin("unstated", "the offsets do not fit the channels"),)
     offsets = _offsets(config, order, channels)
     _suspect(config, order, offsets, scale)
@@ -69,12 +77,12 @@ def _subtract_image(
     node = config["mean-file"]
     if any(config.numbers("offsets")):
         summary = f"{config['offsets'].name} is ignored, because {node.name} wins over it."
-        config.notes.add("config", summary, "Remove one of the two lines.", config["offsets"], node)
+        config.notes.add("deepstream.offsets-ignored", summary, "Remove one of the two lines.", config["offsets"], node)
     if image and image.size == size:
         return [SubtractImage(size, image.pixels[: size.height * size.width * channels])], node.origin()
     if image:
         summary = f"The mean image is {image.size} and the model's input {size}: DeepStream refuses to start."
-        config.notes.add("config", summary, f"Make the mean image {size}, or use offsets.", node)
+        config.notes.add("deepstream.mean-file-size", summary, f"Make the mean image {size}, or use offsets.", node)
     else:
         config.notes.caveats.append(f"the mean image {node.text('')}, which is not here")
     return [], Origin("unstated", f"the mean is in {node.text('')}")
@@ -88,9 +96,13 @@ def _offsets(config: Config, order: Order, channels: int) -> tuple[float, ...]:
     if len(set(offsets)) > 1:
         raise node.error(f"{cause}. Give one for each channel.")
     offsets = offsets[:1] * channels
-    lines = (config.line("offsets", offsets),)
+    edits = (config.set_key("offsets", offsets),)
     config.notes.add(
-        "config", f"{cause}: DeepStream refuses to start.", "Give one for each channel.", node, lines=lines
+        "deepstream.offset-count",
+        f"{cause}: DeepStream refuses to start.",
+        "Give one for each channel.",
+        node,
+        edits=edits,
     )
     return offsets
 
@@ -100,17 +112,19 @@ def _suspect(config: Config, order: Order, offsets: tuple[float, ...], scale: fl
     node, factor = config["offsets"], config["net-scale-factor"]
     imagenet = np.multiply(IMAGENET_MEAN, 255)[:: -1 if order == "BGR" else 1]
     if 0 < max(map(abs, offsets)) < 1:
-        lines = [config.line("offsets", [offset * 255 for offset in offsets])]
-        lines += [config.line("net-scale-factor", scale / 255)] if scale > 1 else []
+        edits = [config.set_key("offsets", [offset * 255 for offset in offsets])]
+        edits += [config.set_key("net-scale-factor", scale / 255)] if scale > 1 else []
         summary = f"{node.name} looks like a mean in 0..1 units, but is subtracted from pixels that run to 255."
         fix = f"Multiply the mean by 255, and set {config.element.key('net-scale-factor')} to 1 / (255 * std)."
-        config.notes.add("normalization", summary, fix, node, lines=tuple(lines))
+        config.notes.add("deepstream.offsets-units", summary, fix, node, edits=edits)
     elif np.allclose(offsets[::-1], imagenet, atol=_SAME_MEAN):
         summary = f"{node.name} holds ImageNet's means in {order[::-1]} order, but the model's channels are {order}."
         fix = "List them in the model's channel order, or correct the colour format if that is what is wrong."
         where = (node, config.origin("model-color-format", 0, "RGB"))
-        config.notes.add("normalization", summary, fix, *where, lines=(config.line("offsets", offsets[::-1]),))
+        config.notes.add(
+            "deepstream.offsets-order", summary, fix, *where, edits=(config.set_key("offsets", offsets[::-1]),)
+        )
     if len(set(offsets)) > 1 and scale < 1:
         summary = "One scale serves all channels, so a std that differs between them can only be averaged."
         fix = "That usually costs little. To be exact, divide by the std inside the model."
-        config.notes.add("normalization", summary, fix, factor, wrong=False)
+        config.notes.add("deepstream.one-scale", summary, fix, factor, wrong=False)

@@ -29,8 +29,10 @@ def preprocess_shape(config: Config) -> Shape:
     size = stated_size(height, height.integer(0), width.integer(0))
     if sides and sides != size and _is_stock(config):
         summary = f"Pictures are scaled to {size}, but the tensor is {sides[0]}x{sides[1]}."
-        lines = (config.line("processing-height", sides[0]), config.line("processing-width", sides[1]))
-        config.notes.add("config", summary, "Make the two agree.", height, width, tensor, lines=lines)
+        edits = (config.set_key("processing-height", sides[0]), config.set_key("processing-width", sides[1]))
+        config.notes.add(
+            "deepstream.processing-size", summary, "Make the two agree.", height, width, tensor, edits=edits
+        )
     return Shape(size, (height.origin(), width.origin()))
 
 

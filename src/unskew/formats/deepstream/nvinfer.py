@@ -4,11 +4,11 @@ from unskew.formats.deepstream.boxes import class_settings, nvinfer_boxes
 from unskew.formats.deepstream.config import Config, Element
 from unskew.formats.deepstream.keys import CLASS_ATTRS
 from unskew.formats.deepstream.parsers import parsed_head
-from unskew.tasks.head import Head, Task
+from unskew.tasks.head import Head, TaskName
 
 NVINFER = Element("nvinfer")
 
-TASKS: dict[int, Task] = {0: "detection", 1: "classification", 2: "segmentation", 3: "instance_segmentation"}
+TASKS: dict[int, TaskName] = {0: "detection", 1: "classification", 2: "segmentation", 3: "instance_segmentation"}
 _DETECTOR_KEYS = ("num-detected-classes", "cluster-mode", "parse-bbox-func-name")
 
 
@@ -25,8 +25,10 @@ def nvinfer_head(config: Config) -> Head:
     unread = [node for node in class_settings(config, "threshold", "pre-cluster-threshold") if node.number(0.0)]
     if unread and task == "classification" and not config["classifier-threshold"]:
         summary = "[class-attrs-*] is read for detectors only, so this threshold has no effect."
-        lines = (config.line("classifier-threshold", unread[-1].number(0.0)),)
-        config.notes.add("head", summary, "Set it under [property].", *unread, lines=lines, wrong=False)
+        edits = (config.set_key("classifier-threshold", unread[-1].number(0.0)),)
+        config.notes.add(
+            "deepstream.threshold-ignored", summary, "Set it under [property].", *unread, edits=edits, wrong=False
+        )
     return head
 
 
@@ -36,5 +38,7 @@ def _untyped(config: Config) -> None:
         clue = config["classifier-threshold"] or config["parse-classifier-func-name"]
         summary = "With no network-type, nvinfer takes the model for a detector."
         origin = config.origin("network-type", 0, "a detector")
-        lines = (config.line("network-type", 1),)
-        config.notes.add("head", summary, "For a classifier, say so.", clue, origin, lines=lines, wrong=bool(clue))
+        edits = (config.set_key("network-type", 1),)
+        config.notes.add(
+            "deepstream.network-type", summary, "For a classifier, say so.", clue, origin, edits=edits, wrong=bool(clue)
+        )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from unskew.errors import nearest
+from unskew.findings import ReplaceLine
 from unskew.formats.deepstream.boxes import Clustering, with_boxes
 from unskew.formats.deepstream.config import Config, Element, named_path
 from unskew.formats.deepstream.model import stated_size
@@ -13,7 +14,7 @@ from unskew.formats.deepstream.tensor import Shape
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.prototext import parse_prototext
 from unskew.formats.syntax.tree import Node
-from unskew.tasks.head import BoxRules, ClassRules, Head, Task
+from unskew.tasks.head import BoxRules, ClassRules, Head, TaskName
 
 _PRE, _POST = "infer_config.preprocess", "infer_config.postprocess"
 _FILTERS = "output_control.detect_control"
@@ -74,7 +75,7 @@ FIELDS = {
     "normalize": ("scale_factor", "channel_offsets", "mean_file"),
     "preprocess": ("network_format", "tensor_order", "tensor_name", "frame_scaling_hw", "normalize", *_WHOLE_NUMBERS),
 }
-_TASKS: dict[str, Task] = {"detection": "detection", "classification": "classification"}
+_TASKS: dict[str, TaskName] = {"detection": "detection", "classification": "classification"}
 _TASKS |= {"segmentation": "segmentation", "triton_classification": "other", "other": "other"}
 # Each block's kind of clustering, and its name for the threshold.
 _CLUSTERING: dict[str, tuple[Clustering, str]] = {
@@ -109,10 +110,22 @@ def _check_field(node: Node, names: tuple[str, ...], notes: Notes) -> None:
         guess = nearest(node.name, names)
         summary = f"{node.name} is not a field of this block: nvinferserver refuses to start."
         lines = (node.origin().text.replace(node.name, guess, 1),) if guess else ()
-        notes.add("config", summary, f"Did you mean {guess}?" if guess else "Remove it.", node, lines=lines)
+        notes.add(
+            "deepstream.unknown-field",
+            summary,
+            f"Did you mean {guess}?" if guess else "Remove it.",
+            node,
+            edits=map(ReplaceLine, lines),
+        )
     elif node.name in _WHOLE_NUMBERS and not node.text("").isdecimal():
         summary = f"{node.name} is a number, not a flag: nvinferserver refuses to start."
-        notes.add("config", summary, "Write it like this.", node, lines=(f"{node.name}: {node.flag(False):d}",))
+        notes.add(
+            "deepstream.bad-value",
+            summary,
+            "Write it like this.",
+            node,
+            edits=[ReplaceLine(f"{node.name}: {node.flag(False):d}")],
+        )
 
 
 def triton_model(config: Config) -> Path | None:

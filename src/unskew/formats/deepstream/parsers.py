@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from unskew.formats.deepstream.config import Config
 from unskew.formats.deepstream.labels import BUILT_IN
-from unskew.tasks.head import Head, HeadName, Task
+from unskew.tasks.head import Head, TaskName
 
 
 class Parser(NamedTuple):
-    head: HeadName | None
-    task: Task | None = None  # where it is not the task that the config declares
+    head: str | None
+    task: TaskName | None = None  # where it is not the task that the config declares
     softmax: bool | None = None
     first_threshold: bool = False  # it holds every class to class 0's threshold
 
@@ -39,7 +39,7 @@ PARSERS = {
 }
 
 # For each task: the key that names a custom parser, and the parser that runs without one.
-_BY_TASK: dict[Task, tuple[str, Parser]] = {
+_BY_TASK: dict[TaskName, tuple[str, Parser]] = {
     "detection": ("parse-bbox-func-name", Parser("detectnet")),
     "classification": ("parse-classifier-func-name", Parser("classifier", softmax=False)),
     "segmentation": ("parse-segmentation-func-name", Parser("segmentation", softmax=False)),
@@ -48,7 +48,7 @@ _BY_TASK: dict[Task, tuple[str, Parser]] = {
 PARSER_KEYS = tuple(key for key, _ in _BY_TASK.values())
 
 
-def parsed_head(config: Config, task: Task) -> Head:
+def parsed_head(config: Config, task: TaskName) -> Head:
     """All that the task and its parser settle."""
     if task not in _BY_TASK:
         config.notes.caveats.append("the post-processing, which is left to the application")
@@ -58,7 +58,9 @@ def parsed_head(config: Config, task: Task) -> Head:
     function = node.text("") or BUILT_IN
     if function != BUILT_IN and not config["custom-lib-path"] and not config.paste:
         summary = f"{function} is ignored, because no library is named for it. The built-in parser runs instead."
-        config.notes.add("head", summary, f"Name its library in {config.element.key('custom-lib-path')}.", node)
+        config.notes.add(
+            "deepstream.parser-library", summary, f"Name its library in {config.element.key('custom-lib-path')}.", node
+        )
         function = BUILT_IN
     if function != BUILT_IN:
         parser = PARSERS.get(function, Parser(None))

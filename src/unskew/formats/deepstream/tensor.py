@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from unskew.findings import UNSTATED, Kind, Origin
+from unskew.codes import Kind
+from unskew.findings import UNSTATED, Origin
 from unskew.formats.deepstream.config import Config
 from unskew.formats.deepstream.normalization import MeanImage, read_normalization
 from unskew.recipe import Colour, Crop, Decode, Exactly, Fit, Multiple, Output, Pad, Recipe, Resize, Size
@@ -71,12 +72,12 @@ def _moves(config: Config, shape: Shape) -> tuple[tuple[Move, ...], Origins]:
         geometry.append(config.origin("symmetric-padding", 0, "padding right and below"))
         summary = "The padding is always black, and is added before the mean is subtracted."
         fix = "No key changes it. A model trained with other padding, such as YOLO's grey 114, needs it in its graph."
-        config.notes.add("padding", summary, fix, keep, wrong=False)
+        config.notes.add("deepstream.black-padding", summary, fix, keep, wrong=False)
     elif symmetric.flag(False):
         summary = f"{symmetric.name} has no effect, because the picture is stretched."
-        lines = (config.line("maintain-aspect-ratio", 1),)
+        edits = (config.set_key("maintain-aspect-ratio", 1),)
         fix = "If training kept the picture's shape, keep it here too."
-        config.notes.add("geometry", summary, fix, symmetric, keep, lines=lines, wrong=False)
+        config.notes.add("deepstream.symmetric-padding-unused", summary, fix, symmetric, keep, edits=edits, wrong=False)
     return moves, {
         "geometry": (*geometry, *shape.origins),
         "filter": (config.origin("scaling-filter", config.element.default_filter, "nearest"),),
@@ -91,8 +92,10 @@ def _filter(config: Config) -> FilterName:
     if node.integer(6) in (5, 6):
         summary = f"{config.element.name} resizes by nearest neighbour unless told otherwise. Training rarely does."
         origin = config.origin("scaling-filter", default, "nearest")
-        lines = (config.line("scaling-filter", 1),)
-        config.notes.add("filter", summary, "Name the filter; 1 is bilinear.", origin, lines=lines, wrong=False)
+        edits = (config.set_key("scaling-filter", 1),)
+        config.notes.add(
+            "deepstream.nearest-filter", summary, "Name the filter; 1 is bilinear.", origin, edits=edits, wrong=False
+        )
     elif node.integer(0) > 1:
         config.notes.caveats.append(f"the other filter that {node.name}={node.text('')} selects on a Jetson's VIC")
     return scaler

@@ -8,11 +8,11 @@ from unskew.errors import UnskewError
 from unskew.formats.deepstream.nvinfer import NVINFER, TASKS
 from unskew.formats.deepstream.tensor import SCALING_FILTERS, scaling
 from unskew.formats.deepstream.values import setting
-from unskew.formats.pipeline import Labels
 from unskew.recipe import Size
 from unskew.recipe.facets import Facets
 from unskew.recipe.steps import Anchor, Move
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 
 MODEL, CONFIG, LABELS = "model.onnx", "nvinfer.txt", "labels.txt"
 
@@ -40,7 +40,8 @@ class Scaler:
 def config_text(scaler: Scaler, values: Facets, head: Head, batch: int, secondary: bool, notes: Sequence[str]) -> str:
     """`values` has one scale. A detector's `head` has its threshold and limit, and an `iou` if it needs NMS."""
     lines: list[_Line] = [f"# {note}" for note in ("Written by unskew export.", *notes)]
-    lines += ["", "[property]", ("onnx-file", MODEL), ("labelfile-path", LABELS)]
+    lines += ["", "[property]", ("onnx-file", MODEL)]
+    lines += [] if head.task == "other" else [("labelfile-path", LABELS)]
     lines += [
         "# After the first start, name the engine to skip the build. Delete it whenever the model changes.",
         f"#model-engine-file={MODEL}_b{batch}_gpu0_fp32.engine",
@@ -71,6 +72,10 @@ def _input(scaler: Scaler, values: Facets) -> Iterator[_Line]:
 
 
 def _output(head: Head) -> Iterator[_Line]:
+    if head.task == "other":
+        yield from ("# The application gets the output tensors as they are.", ("network-type", 100))
+        yield "output-tensor-meta", 1
+        return
     yield "network-type", next(number for number, task in TASKS.items() if task == head.task)
     if head.task == "classification":
         yield "classifier-threshold", head.threshold or 0

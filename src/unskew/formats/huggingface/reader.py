@@ -4,20 +4,22 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from unskew.codes import Kind
 from unskew.errors import UnskewError
-from unskew.findings import Kind, Origin
+from unskew.findings import Origin
 from unskew.formats import hub, timm
 from unskew.formats.huggingface.backends import backend_recipes
 from unskew.formats.huggingface.classes import PROCESSORS
 from unskew.formats.huggingface.geometry import read_geometry
 from unskew.formats.huggingface.settings import Settings
-from unskew.formats.pipeline import Labels, Options, Pipeline
+from unskew.formats.pipeline import Options, Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.formats.syntax.tree import Node
 from unskew.recipe.presets import to_channels
 from unskew.recipe.steps import Step
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 
 _OWN_FILE, _SHARED_FILE, _MODEL_FILE = "preprocessor_config.json", "processor_config.json", "config.json"
 _PROCESSOR_KEY = re.compile(r'"(image_processor(_type)?|feature_extractor_type|do_resize|do_normalize)"\s*:')

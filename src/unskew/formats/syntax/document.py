@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unskew.errors import UnskewError
 from unskew.findings import Origin
+from unskew.read_cache import once
 
 MAX_BYTES = 8 << 20
 MAX_PARSED = 1 << 20  # the parsers written in Python take seconds for each megabyte
@@ -19,11 +20,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path, may_be_empty: bool = False) -> "Document":
-        try:
-            with path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise UnskewError(f"cannot be read: {error.strerror}.", path) from error
+        data = _content(path)
         if b"\0" in data:
             raise UnskewError("is not UTF-8 text. If it is a config saved as UTF-16, save it as UTF-8.", path)
         if len(data) > MAX_BYTES:
@@ -51,3 +48,12 @@ class Document:
 
     def error(self, cause: str, line: int | None = None) -> UnskewError:
         return UnskewError(cause, self.path, line)
+
+
+@once
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UnskewError(f"cannot be read: {error.strerror}.", path) from error

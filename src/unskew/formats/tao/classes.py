@@ -10,9 +10,9 @@ from pathlib import Path
 from unskew.errors import UnskewError
 from unskew.findings import Origin
 from unskew.formats.labels import label_document, read_labels
-from unskew.formats.pipeline import Labels
 from unskew.formats.syntax.tree import Node
 from unskew.formats.tao.spec import Spec
+from unskew.tasks.predictions import Labels
 
 BACKGROUND = ("background",)
 

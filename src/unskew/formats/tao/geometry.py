@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from unskew.findings import Finding
+from unskew.findings import Finding, Snippet
 from unskew.formats.tao.inputs import RCNN_IMAGE, Fields, length
 from unskew.formats.tao.spec import Parts, Spec
 from unskew.recipe import Cover, Crop, Exactly, Fit, Pad, Resize, Scale, ShortSide, Size
@@ -94,12 +94,12 @@ def _crop_flag_tf1(spec: Spec) -> bool:
         verbs = ("stretches", "takes a centre crop")
         spec.findings.append(
             Finding(
-                "config",
+                "tao.crop-mismatch",
                 f"Validation during training {verbs[not crops]}, but evaluation {verbs[crops]}, so their scores "
                 "will differ. The recipe follows eval_config.",
                 "To score the model as it was validated, set this in eval_config.",
                 tuple(node.origin() for node in (evaluation, training) if node),
-                (f"enable_center_crop: {not crops}",),
+                (Snippet(f"enable_center_crop: {not crops}"),),
                 "harmless",
             )
         )

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from unskew.formats.pipeline import Labels
 from unskew.formats.tao import classes, geometry, inputs, mmlab, values
 from unskew.formats.tao.classes import BACKGROUND, Mapped, OnDisk
 from unskew.formats.tao.geometry import LETTERBOX_GREY, LETTERBOX_MEAN, CentreCrop, Letterbox, Stretch
@@ -23,6 +22,7 @@ from unskew.formats.tao.values import (
 from unskew.recipe import Cast, Normalize, Output, Size
 from unskew.recipe.presets import OPENCV_DECODE, TO_UNIT
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 
 STAGES = ("evaluate", "inference", "deploy", "calibration")
 Route = tuple[Part, ...]

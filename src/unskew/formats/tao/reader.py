@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from unskew.codes import Kind
 from unskew.errors import unknown_choice
-from unskew.findings import Kind, Origin
-from unskew.formats.pipeline import Labels, Options, Pipeline
+from unskew.findings import Origin
+from unskew.formats.pipeline import Options, Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.prototext import parse_prototext
 from unskew.formats.syntax.tree import Node
@@ -19,6 +20,7 @@ from unskew.recipe import Decode, Normalize, Output, Recipe
 from unskew.recipe.facets import FACETS
 from unskew.recipe.steps import Step
 from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
 
 _COMMENT = re.compile(r"#.*")
 _PROTOBUF_BLOCK = re.compile(
@@ -82,6 +84,7 @@ def read(document: Document, options: Options) -> Pipeline:
         findings=(*misspelt, *dict.fromkeys(finding for each in specs.values() for finding in each.findings)),
         name=str(document.path),
         system=f"TAO {network.name}",
+        network=network.name,
         role="training",
         origins=_origins(spec, Origin("default", f"TAO's {network.name} {stage}")),
         stage=stage,

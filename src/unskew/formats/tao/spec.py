@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from unskew.codes import Kind
 from unskew.errors import UnskewError
-from unskew.findings import Finding, Kind, Origin
+from unskew.findings import Finding, Origin
 from unskew.formats.syntax.tree import MAX_DEPTH, Node
 from unskew.recipe import Decode, Output, Size
 from unskew.recipe.steps import Step

@@ -4,7 +4,8 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 
-from unskew.findings import Finding, Kind
+from unskew.codes import Kind
+from unskew.findings import Finding, Snippet
 from unskew.formats.syntax.tree import Node
 from unskew.formats.tao.spec import locate
 from unskew.recipe.facets import FACETS
@@ -32,9 +33,9 @@ def misspellings(root: Node, asked: Mapping[str, tuple[Kind, ...]]) -> Iterator[
 def _finding(wrong: Node, name: str) -> Finding:
     origin = wrong.document.origin(wrong.line)
     return Finding(
-        "config",
+        "tao.misspelt-field",
         f"{wrong.name} is not a field that TAO knows, so the recipe was read as if it were absent.",
         f"Did you mean {name}?",
         (origin,),
-        (re.sub(rf"(?<!\w){re.escape(wrong.name)}(?!\w)", name, origin.text, count=1),),
+        (Snippet(re.sub(rf"(?<!\w){re.escape(wrong.name)}(?!\w)", name, origin.text, count=1)),),
     )

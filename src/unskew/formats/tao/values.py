@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from unskew.findings import Finding
+from unskew.findings import Finding, Snippet
 from unskew.formats.syntax.tree import Node
 from unskew.formats.tao.inputs import RCNN_IMAGE
 from unskew.formats.tao.spec import Part, Parts, Spec
@@ -107,11 +107,11 @@ def _ignored_mean(entries: list[Node], mode: Mode, setting: Node) -> Finding:
     # TAO saves each YAML spec with every default filled in, and nobody asked for that mean.
     filled_in = tuple(entry.scalar for entry in entries) == tuple(map(str, CAFFE_MEAN_BGR))
     return Finding(
-        "config",
+        "tao.mean-ignored",
         f"image_mean is ignored: only caffe mode uses it, and this spec is in {mode} mode.",
         "Delete image_mean and do not deploy with it. Or, to use it, change the mode and train again.",
         (entries[0].origin(), setting.origin()),
-        ('preprocess_mode: "caffe"',),
+        (Snippet('preprocess_mode: "caffe"'),),
         "harmless" if filled_in else "skew",
     )
 

@@ -11,7 +11,7 @@ from unskew.errors import UnskewError
 from unskew.export.code import selftest
 from unskew.export.code.cpp import literals
 from unskew.export.code.cpp.stages import CppProgram
-from unskew.export.code.post import Post, write_model
+from unskew.export.code.post import write_model
 from unskew.export.code.source import needed, render, summary
 from unskew.export.job import ExportJob, ExportTarget, Written
 from unskew.export.verify import TEST_FOLDER
@@ -19,6 +19,7 @@ from unskew.formats.pipeline import Pipeline
 from unskew.pixels.decode import decode
 from unskew.recipe.facets import FACETS
 from unskew.recipe.plan import Plan
+from unskew.tasks.base import PostProcessor
 
 HEADER, SELFTEST = "preprocess.hpp", "selftest.cpp"
 
@@ -49,7 +50,7 @@ def _write(job: ExportJob, folder: Path) -> Written:
     return selftest.written(job, folder, _compile_and_run(folder), [usage, *notes])
 
 
-def header(pipeline: Pipeline, plan: Plan, post: Post | None = None) -> str:
+def header(pipeline: Pipeline, plan: Plan, post: PostProcessor | None = None) -> str:
     program, parts = CppProgram(plan, pipeline.recipe.decoded), _parts()
     used = [parts[name] for name in needed("\n".join([*program.tables, *program.lines]), parts, _names_in)]
     lines = summary(pipeline, literals.string, [facet for facet in FACETS if facet != "decode"])
@@ -57,7 +58,7 @@ def header(pipeline: Pipeline, plan: Plan, post: Post | None = None) -> str:
     return _render(HEADER, pipeline, plan, post, program=program, parts=used, summary=lines, version=version)
 
 
-def _render(name: str, pipeline: Pipeline, plan: Plan, post: Post | None, **values: object) -> str:
+def _render(name: str, pipeline: Pipeline, plan: Plan, post: PostProcessor | None, **values: object) -> str:
     decoded = pipeline.recipe.decoded
     return render(f"cpp/{name}", decoded=decoded, plan=plan, post=post, cpp=literals, tests=TEST_FOLDER, **values)
 

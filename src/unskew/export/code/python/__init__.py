@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from unskew.export.code import selftest
-from unskew.export.code.post import Post, write_model
+from unskew.export.code.post import write_model
 from unskew.export.code.python.link import MARK, link
 from unskew.export.code.python.steps import levels_off, mean_image_name, placement_lines, preprocess_lines
 from unskew.export.code.source import render, summary
@@ -16,6 +16,7 @@ from unskew.export.job import ExportJob, ExportTarget, Written
 from unskew.export.verify import TEST_FOLDER
 from unskew.formats.pipeline import Pipeline
 from unskew.recipe.steps import SubtractImage
+from unskew.tasks.base import PostProcessor
 
 PREPROCESS, POSTPROCESS = "preprocess.py", "postprocess.py"
 
@@ -63,7 +64,7 @@ def write_preprocessor(pipeline: Pipeline, folder: Path, pictures: int, toleranc
     return names
 
 
-def _write_postprocessor(pipeline: Pipeline, post: Post, folder: Path, defined: list[str]) -> None:
+def _write_postprocessor(pipeline: Pipeline, post: PostProcessor, folder: Path, defined: list[str]) -> None:
     lines = placement_lines(pipeline.recipe)
     template = render(f"python/{POSTPROCESS}", definitions=MARK, post=post, lines=lines, tests=TEST_FOLDER)
     (folder / POSTPROCESS).write_bytes(link(template, Path(PREPROCESS).stem, defined)[0].encode())

@@ -1,0 +1,49 @@
+"""DEPLOY is a recipe: compare the two as written and, given a model and images, measure what differs."""
+
+from dataclasses import replace
+
+from unskew.arguments import File
+from unskew.backends import named_source
+from unskew.diagnose.costs import measure_costs
+from unskew.diagnose.deployments.base import Deployment
+from unskew.diagnose.request import CheckRequest
+from unskew.diagnose.static_diff import static_diff
+from unskew.diagnose.verdict import Evidence
+from unskew.formats.pipeline import Pipeline
+from unskew.graph.session import has_runtime
+from unskew.read_recipe import read_recipe
+from unskew.runtime.resolve import loaded_model
+
+
+class DeployedRecipe(Deployment):
+    @classmethod
+    def claims(cls, request: CheckRequest) -> bool:
+        return True
+
+    def examine(self) -> Evidence:
+        request, options = self.request, self.request.deploy_options
+        if loaded := loaded_model(request.deploy):
+            return examine_pipeline(request, loaded.pipeline)
+        given = request.train.source if request.train.model_given else None
+        return examine_pipeline(request, options.applied_to(read_recipe(request.deploy, options.for_reader(given))))
+
+
+def examine_pipeline(request: CheckRequest, deploy: Pipeline, too_few_images: str | None = None) -> Evidence:
+    """The comparison itself, wherever the pipeline came from. `too_few_images` says why nothing is to be run."""
+    request = _with_model_of(deploy, request)
+    source = request.local_model
+    diff = static_diff(request, deploy, source)
+    no_runtime = bool(source and source.has_graph and not has_runtime())
+    if request.images is None or source is None or no_runtime or too_few_images:
+        unmeasured = "the cost: pip install 'unskew[cpu]' to run the model" if no_runtime else "post-processing"
+        rest = [*diff.not_compared, *filter(None, [too_few_images]), unmeasured, "the model's weights and precision"]
+        return Evidence(diff.findings, rest, diff.questions, train=diff.train, deploy=diff.deploy)
+    return measure_costs(request, diff, request.images, request.train.backend())
+
+
+def _with_model_of(deploy: Pipeline, request: CheckRequest) -> CheckRequest:
+    """--model comes first, then the file that DEPLOY names, then the one that TRAIN names."""
+    source = request.train.source if request.train.model_given else named_source(deploy)
+    if source is None or not (request.train.model_given or isinstance(source.argument, File)):
+        return request
+    return replace(request, train=request.train.with_source(source.with_key(deploy.deepstream.key)))

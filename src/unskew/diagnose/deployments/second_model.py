@@ -1,0 +1,151 @@
+"""DEPLOY is a second model: feed both the same real tensors, and compare their decisions."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from unskew.arguments import Live, Name, live_value
+from unskew.backends.base import Backend, ModelSource
+from unskew.backends.live_module import LiveModule
+from unskew.data.samples import Sample
+from unskew.diagnose.costs import measure_costs
+from unskew.diagnose.deployments.base import Deployment
+from unskew.diagnose.request import CheckRequest
+from unskew.diagnose.result import CheckFinding
+from unskew.diagnose.static_diff import StaticDiff, static_diff
+from unskew.diagnose.verdict import Evidence
+from unskew.errors import UnskewError
+from unskew.formats.pipeline import Pipeline
+from unskew.measure.compare import MetricChange, Side
+from unskew.measure.reference import Reference
+from unskew.runtime.folded import as_fed
+from unskew.runtime.options import ModelOptions
+from unskew.runtime.predictor import NotANumber, Picture, Predictor
+from unskew.runtime.resolve import loaded_model, resolve
+from unskew.tasks.distance import SAME, distance, score_distance
+from unskew.tasks.head import Head
+
+_INSPECTED = 4  # images on which raw outputs and layers are compared
+
+
+class SecondModel(Deployment):
+    @classmethod
+    def claims(cls, request: CheckRequest) -> bool:
+        """A model that carries a recipe is only that recipe, unless there is another model to run beside it."""
+        source, carries = request.deploy_source, loaded_model(request.deploy) is not None
+        if source is None or not source.runnable or isinstance(request.deploy, Name):
+            return False
+        if isinstance(source, LiveModule) and next(source.module.parameters(), None) is None:
+            return False  # a transform is a torch module too
+        if not (carries or source.carried):
+            return True
+        wanted = "model" in request.only or "precision" in request.only
+        first = request.train.source
+        return wanted and request.images is not None and first is not None and not _is_same(first, source)
+
+    def examine(self) -> Evidence:
+        request, source = self.request, self.request.deploy_source
+        assert source
+        request.refuse_only()
+        carried, loaded = self._own_pipeline(source), loaded_model(request.deploy)
+        device = request.deploy_options.device or (loaded.options.device if loaded else None)
+        frame = carried.frame_size if carried else None  # both have to see the frames that it was exported for
+        reference = request.reference("is a model that does not record its preprocessing", frame)
+        first, backend = reference.predictor, source.open(device)
+        diff = static_diff(request, carried, source) if carried else None
+        findings = [*(self._recipe_findings(diff, backend) if diff else ())]
+        findings += map(CheckFinding.of, (*first.backend.findings, *backend.findings))
+
+        # The second model with training's recipe shows what the model alone does; with its own recipe, the whole.
+        trained = diff.train if diff else as_fed(request.train.pipeline.as_trained(), source)
+        second = Predictor(backend, replace(trained, labels=first.labels))
+        rest = [*(diff.not_compared if diff else ()), "what the deployment does before and after the model"]
+        deploy = replace(diff.deploy if diff else second.pipeline, name=backend.name)
+        known = Evidence(findings, [*rest, *reference.caveats], diff.questions if diff else (), train=first.pipeline)
+        readable = (sample for sample in reference.dataset.samples if _is_readable(first, sample))
+        return self._measured(
+            replace(known, deploy=deploy), reference, second, diff, list(islice(readable, _INSPECTED))
+        )
+
+    def _measured(
+        self, known: Evidence, reference: Reference, second: Predictor, diff: StaticDiff | None, few: list[Sample]
+    ) -> Evidence:
+        first, findings = reference.predictor, list(known.findings)
+        try:
+            apart = _apart(first, second, few)
+            head = _head(first, diff.deploy if diff else None, same_outputs=apart < np.inf)
+            own = dict.fromkeys([second.pipeline, *([diff.deploy] if diff else [])])
+            sides = [Side(second.with_pipeline(replace(pipeline, head=head))) for pipeline in own]
+            with np.errstate(all="ignore"):  # infinite scores are a finding below
+                comparison = reference.compare(sides, "Measuring")
+        except NotANumber as error:
+            if error.file != second.backend.name:
+                raise
+            finding, _ = self._model_finding(first, second, few, np.inf)
+            return replace(
+                known, findings=[*findings, replace(finding, notes=("Its outputs hold NaN.", *finding.notes))]
+            )
+
+        trained, alone, total = comparison.tallies[0], comparison.tallies[1], comparison.tallies[-1]
+        if apart > SAME or alone.share.changed:
+            worst = [example.sample for example in alone.examples[:2]]
+            finding, overflows = self._model_finding(first, second, [*worst, *few][:_INSPECTED], apart)
+            costed = finding.measured(alone, self.request.tolerance)
+            # A CPU runs float16 layers in float32, and so hides what the overflow would cost on a GPU.
+            hidden = overflows and costed.verdict != "skew"
+            findings.append(replace(finding, boxes=costed.boxes, accuracy=costed.accuracy) if hidden else costed)
+        accuracy = MetricChange.between(trained, total)
+        return replace(known, findings=findings, total=total, accuracy=accuracy, unreadable=comparison.unreadable)
+
+    def _own_pipeline(self, source: ModelSource) -> Pipeline | None:
+        if loaded := loaded_model(self.request.deploy):
+            return loaded.pipeline
+        options = self.request.deploy_options
+        return resolve(source, None, ModelOptions(options.size, options.stage)).read
+
+    def _recipe_findings(self, diff: StaticDiff, backend: Backend) -> Sequence[CheckFinding]:
+        """How the recipe that the second model carries differs, with each cost measured on that model."""
+        if self.request.images is None or all(finding.note for finding in diff.findings):
+            return diff.findings
+        return measure_costs(self.request, diff, self.request.images, backend).findings
+
+    def _model_finding(
+        self, first: Predictor, second: Predictor, samples: Sequence[Sample], apart: float
+    ) -> tuple[CheckFinding, bool]:
+        from unskew.diagnose.model_difference import model_finding  # loads onnx
+
+        sources = list(filter(None, [self.request.train.source, self.request.deploy_source]))
+        return model_finding(sources, (first, second), [Picture(sample.image) for sample in samples], apart)
+
+
+def _is_same(first: ModelSource, second: ModelSource) -> bool:
+    if isinstance(first.argument, Live):
+        return first.argument.value is live_value(second.argument)
+    return first.name == second.name
+
+
+def _is_readable(predictor: Predictor, sample: Sample) -> bool:
+    with suppress(UnskewError):  # the comparison lists those that are not
+        return bool(predictor.prepare(Picture(sample.image)))
+    return False
+
+
+def _apart(first: Predictor, second: Predictor, samples: Sequence[Sample]) -> float:
+    """How far the raw outputs are from each other, or infinity if they have other shapes."""
+    measure = score_distance if first.task.gives_class_scores else distance
+    distances = []
+    for picture in (Picture(sample.image) for sample in samples):
+        train, deploy = (list(one.outputs([one.prepare(picture)]).values()) for one in (first, second))
+        if [array.squeeze().shape for array in train] != [array.squeeze().shape for array in deploy]:
+            return np.inf
+        distances += [measure(b.reshape(1, -1), a.reshape(1, -1)) for a, b in zip(train, deploy, strict=True) if a.size]
+    return max(distances, default=0.0)
+
+
+def _head(first: Predictor, carried: Pipeline | None, same_outputs: bool) -> Head:
+    """Training's thresholds. An export may have decoded or rearranged a detector's outputs."""
+    own = first.head.name if same_outputs or not first.task.gives_boxes else None
+    return replace(first.head, name=(carried and carried.head.name) or own, softmax=None)

@@ -1,0 +1,133 @@
+"""Training's side, ready to run: what every deployment, export and quantised model is held against."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from unskew.backends.base import Backend
+from unskew.data.annotations import ImageSet
+from unskew.data.dataset import Dataset
+from unskew.data.samples import Sample
+from unskew.data.stream import prefetch, with_progress
+from unskew.errors import UnskewError
+from unskew.formats.pipeline import Pipeline
+from unskew.measure.compare import Comparison, Side, Tally, compare
+from unskew.recipe.values import Array
+from unskew.runtime.model_checks import head_misfit
+from unskew.runtime.predictor import Input, Picture, Predictor, TrialRun
+from unskew.tasks import TASK_OF_HEAD, head_fits
+from unskew.tasks.base import Alignment, Answer, Task, View
+from unskew.tasks.head import Head
+
+_PLAIN_NUMBERS, _CLASS_SCORES = "tensor", "classifier"
+
+
+@dataclass(frozen=True)
+class Reference:
+    predictor: Predictor  # with the head that `alignment` gives training
+    alignment: Alignment
+    dataset: Dataset
+    classes: int | None
+    caveats: tuple[str, ...]  # what was not compared because the outputs' meaning is not known
+
+    @classmethod
+    def open(
+        cls,
+        backend: Backend,
+        train: Pipeline,
+        images: ImageSet,
+        threshold: float | None,
+        deploy: Pipeline | None = None,
+    ) -> "Reference":
+        """A `deploy` pipeline that feeds the same model may know more of its outputs and labels than training does."""
+        deployed = train.head if deploy is None else _usable_head(deploy, train.head, backend)
+        labels = train.labels or (deploy.labels if deploy else ())
+        head = replace(
+            train.head, name=_head_name(train.head, deployed), classes=train.head.classes or deployed.classes
+        )
+        predictor, trial = identify(Predictor(backend, replace(train, head=head, labels=labels)), images)
+        known = predictor.match.known
+        name = predictor.head.name if known else _PLAIN_NUMBERS  # a verdict never rests on a guessed meaning
+        task = TASK_OF_HEAD[str(name)]
+        heads = replace(train.head, name=name), replace(deployed, name=deployed.name or name)
+        alignment = task.align(*heads, threshold, for_metric=images.annotations is not None)
+        dataset = images.dataset(predictor.labels, trial.classes)
+        predictor = Predictor(backend, replace(train, head=alignment.train))
+        return cls(predictor, alignment, dataset, trial.classes, () if known else (task.ignored,))
+
+    @property
+    def task(self) -> Task[Any]:
+        return self.predictor.task
+
+    @property
+    def threshold(self) -> float:
+        return self.alignment.threshold
+
+    def tally(self) -> Tally:
+        return Tally(self.task, self.threshold)
+
+    def side(self, predictor: Predictor) -> Side:
+        """Another model or recipe, keeping results down to the same score."""
+        return Side(predictor.with_head(predictor.task.with_floor(predictor.head, self.alignment.floor)))
+
+    def compare(self, others: Sequence[Side], label: str) -> Comparison:
+        return compare([Side(self.predictor), *others], with_progress(self.dataset.samples, label), self.threshold)
+
+    def runs(self, samples: Sequence[Sample]) -> Iterator["Run | UnskewError"]:
+        """The raw outputs and the answer for each image, or why it cannot be read."""
+
+        def prepare(sample: Sample) -> tuple[Sample, Input] | UnskewError:
+            try:
+                return sample, self.predictor.prepare(Picture(sample.image))
+            except UnskewError as error:
+                return error.about(sample.name)
+
+        for item in prefetch(prepare, with_progress(samples, "Running"), self.predictor.backend.batch_limit):
+            if isinstance(item, UnskewError):
+                yield item
+            else:
+                sample, prepared = item
+                outputs = self.predictor.outputs([prepared])
+                yield Run(sample, prepared.view, outputs, self.predictor.read(outputs, [prepared.view])[0])
+
+
+class Run(NamedTuple):
+    """One image through training's pipeline. `outputs` have a first axis of one."""
+
+    sample: Sample
+    view: View
+    outputs: dict[str, Array]
+    answer: Answer
+
+
+def identify(predictor: Predictor, images: ImageSet, any_folders: bool = False) -> tuple[Predictor, TrialRun]:
+    """Run the model once. A row of numbers is class scores if the images lie in one folder for each number.
+
+    With `any_folders`, the user has said that the folders are classes, so some may be absent.
+    """
+    trial = predictor.try_on(images.files)
+    as_classes = replace(predictor.head, name=_CLASS_SCORES)
+    if (
+        predictor.match.known
+        or images.annotations
+        or not head_fits(as_classes, trial.outputs.tensors, trial.outputs.size)
+    ):
+        return predictor, trial
+    classifier = predictor.with_head(as_classes)
+    classified = classifier.try_on(images.files)
+    truths = {sample.truth for sample in images.dataset(predictor.labels, classified.classes).samples} - {None}
+    return (classifier, classified) if any_folders or len(truths) == classified.classes else (predictor, trial)
+
+
+def _usable_head(deploy: Pipeline, train: Head, backend: Backend) -> Head:
+    head = deploy.head
+    if (head.name or head.parser) and not head_misfit(deploy, backend.signature):
+        return head
+    return train if train.name else replace(head, name=None, task=None, parser=None, boxes=None)
+
+
+def _head_name(train: Head, deploy: Head) -> str | None:
+    """An export may have changed the outputs, so the deployment knows best how to read them."""
+    if train.name and deploy.name and TASK_OF_HEAD[train.name].same_outputs(train.name, deploy.name):
+        return train.name
+    return deploy.name or train.name

@@ -1,1 +1,0 @@
-"""Results as self-contained web pages, with no script and no network."""

@@ -1,0 +1,1 @@
+"""What each command's result shows, as blocks."""

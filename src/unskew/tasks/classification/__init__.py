@@ -1,0 +1,154 @@
+"""Classifiers: one [classes] output for each attribute. A decision is the best class of each output."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unskew.errors import UnskewError
+from unskew.graph.signature import Tensor
+from unskew.recipe.plan import Plan
+from unskew.recipe.sizes import Size
+from unskew.recipe.values import Array
+from unskew.tasks.base import (
+    Change,
+    Match,
+    ModelOutputs,
+    NewOutputs,
+    PostExample,
+    PostProcessor,
+    Task,
+    View,
+    lengths,
+    named,
+)
+from unskew.tasks.causes import PredictionChecks
+from unskew.tasks.classification.accuracy import TopK
+from unskew.tasks.classification.faults import CLASS_CHECKS
+from unskew.tasks.classification.ranking import class_measure
+from unskew.tasks.classification.scores import Scores
+from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
+from unskew.tasks.probabilities import both_classes, in_unit_range, is_probability, sigmoid, softmax
+from unskew.tasks.ranking import Measure
+
+if TYPE_CHECKING:
+    from unskew.graph.builder import Builder
+
+_CLASS_NAMES = "logit|prob|score|class|softmax"
+_OTHER_NAMES = "embed|feat|vector|reg|box|coord|point|landmark|pose|angle"
+_SHORTEST_EMBEDDING = 32
+_IMAGENET_CLASSES = (1000, 1001, 11221, 11821, 21841, 21843)  # ImageNet-1k, with a background class, 12k and 21k
+_MAGNIFIED = 4
+
+
+class Classification(Task[Scores]):
+    names, heads = ("classification",), ("classifier",)
+    metric = TopK
+    gives_class_scores = may_crop = True
+    ignored = "score thresholds: a decision is the best class"
+
+    def recognise(self, head: Head, outputs: ModelOutputs) -> Match | None:
+        """An embedding and a regression have the same shape, so only something else can show that these are classes."""
+        if head.task not in (None, *self.names) or not self.fits(head, outputs.tensors, outputs.size):
+            return None
+        if any("int" in tensor.dtype for tensor in outputs.tensors):
+            return None
+        shown = (_holds_classes(tensor, outputs.values[tensor.name]) for tensor in outputs.tensors)
+        if head.task or head.classes or all(shown):
+            return Match(self.heads)
+        return Match(self.heads, known=False) if all(map(_may_hold_classes, outputs.tensors)) else None
+
+    def fits(self, head: Head, tensors: tuple[Tensor, ...], size: Size) -> bool:
+        return all(len(lengths(tensor)) <= 1 for tensor in tensors)
+
+    def decode(self, head: Head, outputs: ModelOutputs, views: Sequence[View]) -> list[Scores]:
+        top_k, threshold = head.top_k or 5, -np.inf if head.threshold is None else head.threshold
+        if head.parser:  # nvinfer gives the winner alone, and only if it is above 0
+            top_k, threshold = 1, max(threshold, 0.0)
+        read = partial(_class_scores, head)
+        images = map(outputs.of_image, range(len(views)))
+        return [Scores(tuple(map(read, outputs.tensors, arrays)), top_k, threshold) for arrays in images]
+
+    def change(self, before: Scores, after: Scores, threshold: float) -> Change:
+        if len(before.outputs) != len(after.outputs):
+            raise UnskewError("the two sides have a different number of outputs, so they cannot be compared.")
+        best = before.best[0]
+        fall = float(before.outputs[0][best] - after.outputs[0][best : best + 1].sum())
+        expected = sum(map(_nearly_changes, before.outputs, after.outputs)) / _MAGNIFIED
+        return Change(int(np.not_equal(before.best, after.best).sum()), len(before.outputs), Counter(), fall, expected)
+
+    def class_counts(self, head: Head, tensors: Sequence[Tensor]) -> tuple[int, ...]:
+        return tuple(math.prod(lengths(tensor)) for tensor in tensors)
+
+    def ranking(self, blank: Scores, labelled: bool) -> Measure:
+        return class_measure(blank, labelled)
+
+    def prediction_checks(self) -> PredictionChecks[Scores]:
+        return CLASS_CHECKS
+
+    def for_deepstream(self, b: "Builder", head: Head, sample: ModelOutputs, plan: Plan) -> tuple[NewOutputs, Head]:
+        outputs = list(map(partial(_probabilities, b, head), sample.tensors, sample.of_image(0)))
+        return outputs, replace(head, task="classification", softmax=False)
+
+    def post_processor(
+        self, b: "Builder", head: Head, sample: ModelOutputs, plan: Plan, labels: Labels
+    ) -> PostProcessor:
+        [answer] = self.decode(head, sample, [View(plan, plan.source)])
+        examples = []
+        for output, scores in enumerate(answer.outputs):
+            values = np.random.default_rng(output).dirichlet(np.ones(len(scores))).astype(np.float32)
+            examples.append(PostExample(values, replace(answer, outputs=(values,)).predictions(labels[output:])))
+        labels = (*labels, *[()] * len(examples))[: len(examples)]
+        outputs, new_head = self.for_deepstream(b, head, sample, plan)
+        return PostProcessor(outputs, new_head, labels, tuple(examples), head.threshold, answer.top_k)
+
+
+def _holds_classes(output: Tensor, values: Array) -> bool:
+    rows = values.reshape(len(values), -1)
+    if named([output], _CLASS_NAMES) or output.producer in ("Softmax", "LogSoftmax"):
+        return True
+    if rows.shape[1] == 1:
+        return bool(output.unit_range)
+    return rows.shape[1] in _IMAGENET_CLASSES or is_probability(rows)
+
+
+def _may_hold_classes(output: Tensor) -> bool:
+    """A few numbers are nearly always a small classifier's logits. One number is as often a regression."""
+    return 1 < math.prod(lengths(output)) < _SHORTEST_EMBEDDING and not named([output], _OTHER_NAMES)
+
+
+def _class_scores(head: Head, output: Tensor, array: Array) -> Array:
+    values = array.ravel().astype(np.float32)
+    if head.softmax is not None:
+        return softmax(values) if head.softmax else values
+    if len(values) == 1:  # a binary classifier's score for class 1
+        positive = values if in_unit_range(output, values) else sigmoid(values)
+        return np.concatenate([1 - positive, positive])
+    if output.unit_range or (output.producer not in ("Gemm", "Add") and is_probability(values)):
+        return values
+    return softmax(values)
+
+
+def _nearly_changes(before: Array, after: Array) -> bool:
+    """Changes grow in step with a small error, so a magnified error gives more of them to count."""
+    if before.shape != after.shape:
+        return False
+    a, b = np.log(np.maximum([before, after], 1e-30))
+    with np.errstate(invalid="ignore"):
+        return bool(a.argmax() != (a + _MAGNIFIED * (b - a)).argmax())
+
+
+def _probabilities(b: "Builder", head: Head, tensor: Tensor, raw: Array) -> tuple[Tensor, str]:
+    """nvinfer applies no softmax, and takes the class count from the first axis after the batch."""
+    x, scores = b.Reshape(b.cast(tensor.name, "float32"), [-1, raw.size]), _class_scores(head, tensor, raw)
+    ready = np.array_equal(scores[-raw.size :], raw.ravel())
+    if raw.size == 1:
+        x = both_classes(b, x if ready else b.Sigmoid(x))
+    elif not ready:
+        x = b.Softmax(x, axis=1)
+    return Tensor(tensor.name, (tensor.shape[0], len(scores)), "float32"), x

@@ -1,0 +1,153 @@
+"""Detectors. A decision is a box, and it changes if it is lost, new, moved or relabelled."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unskew.graph.signature import Tensor
+from unskew.recipe.plan import Plan
+from unskew.recipe.sizes import Size
+from unskew.recipe.values import Array
+from unskew.tasks.base import Alignment, Change, Match, ModelOutputs, NewOutputs, PostExample, PostProcessor, Task, View
+from unskew.tasks.causes import PredictionChecks
+from unskew.tasks.detection.average_precision import MeanAveragePrecision
+from unskew.tasks.detection.boxes import Boxes
+from unskew.tasks.detection.decoding import (
+    BOX_THRESHOLD,
+    MOST_BOXES,
+    describe_boxes,
+    nms_iou,
+    rows_session,
+    select_boxes,
+)
+from unskew.tasks.detection.heads import BOX_HEADS, HeadMisfit, box_rows
+from unskew.tasks.detection.matching import SCORE_MARGIN, box_change
+from unskew.tasks.detection.recognise import box_class_counts, box_heads_for
+from unskew.tasks.head import Head
+from unskew.tasks.predictions import Labels
+from unskew.tasks.ranking import Measure
+
+if TYPE_CHECKING:
+    from unskew.graph.builder import Builder
+
+_LOWEST_SCORE = 0.001  # as low as mAP is ever computed from
+_USUAL_IOUS = (0.4, 0.8)
+_EXAMPLE_OBJECTS, _ROWS_EACH = 8, 6
+
+
+class Detection(Task[Boxes]):
+    names, heads = ("detection", "instance_segmentation"), tuple(BOX_HEADS)
+    metric = MeanAveragePrecision
+    gives_boxes, one_decision = True, False
+
+    def recognise(self, head: Head, outputs: ModelOutputs) -> Match | None:
+        heads = box_heads_for(head, outputs.tensors, outputs.size, outputs.values)
+        return Match(tuple(heads)) if heads else None
+
+    def fits(self, head: Head, tensors: tuple[Tensor, ...], size: Size) -> bool:
+        from unskew.graph.builder import Builder  # loads onnx
+
+        with suppress(HeadMisfit):
+            return bool(box_rows(Builder("head"), head, tensors, size))
+        return False
+
+    def decode(self, head: Head, outputs: ModelOutputs, views: Sequence[View]) -> list[Boxes]:
+        [rows] = rows_session(head, outputs.tensors, outputs.size).run(None, dict(outputs.values))
+        return [select_boxes(head, own, view) for own, view in zip(rows, views, strict=True)]
+
+    def change(self, before: Boxes, after: Boxes, threshold: float) -> Change:
+        return box_change(before, after, threshold)
+
+    def class_counts(self, head: Head, tensors: Sequence[Tensor]) -> tuple[int, ...]:
+        return box_class_counts(str(head.name), tensors)
+
+    def with_floor(self, head: Head, score: float) -> Head:
+        return head.with_thresholds(lambda _: score)
+
+    def describe(self, head: Head) -> str:
+        stated = head.boxes or (head.name and head.threshold is not None)
+        return describe_boxes(head) if stated else super().describe(head)
+
+    def same_outputs(self, first: str, second: str) -> bool:
+        return first == second or all(name in BOX_HEADS and BOX_HEADS[name].is_detr for name in (first, second))
+
+    def align(self, train: Head, deploy: Head, threshold: float | None, for_metric: bool) -> Alignment:
+        not_compared = []
+        deployed = deploy.boxes.default if deploy.boxes else deploy
+        if threshold is None and (train.threshold or 0) > SCORE_MARGIN:
+            threshold = train.threshold
+        if threshold is None:
+            threshold = min(max(deployed.threshold or BOX_THRESHOLD, 2 * SCORE_MARGIN), 0.5)
+            not_compared.append(f"the score threshold, which training does not set: boxes count from {threshold:g}")
+        usual = deployed.iou and _USUAL_IOUS[0] <= deployed.iou <= _USUAL_IOUS[1]
+        if usual and train.iou is None and BOX_HEADS[str(train.name)].iou:
+            train = replace(train, iou=deployed.iou)
+            not_compared.append(f"the NMS overlap, which training does not state: both sides use {deployed.iou:g}")
+        difference = None
+        if deploy.boxes or (deploy.name, deploy.iou, deploy.threshold) != (train.name, train.iou, train.threshold):
+            difference = describe_boxes(replace(train, threshold=threshold)), describe_boxes(deploy)
+        floor = _LOWEST_SCORE if for_metric else max(threshold - SCORE_MARGIN, _LOWEST_SCORE)
+        train, deploy = (_lowered(head, threshold, floor) for head in (train, deploy))
+        return Alignment(train, deploy, threshold, floor, difference, tuple(not_compared))
+
+    def ranking(self, blank: Boxes, labelled: bool) -> Measure:
+        from unskew.tasks.detection.ranking import MIRRORED_BOXES, TRUE_BOXES  # loads Numba
+
+        return TRUE_BOXES if labelled else MIRRORED_BOXES
+
+    def prediction_checks(self) -> PredictionChecks[Boxes]:
+        from unskew.tasks.detection.faults import BOX_CHECKS  # loads Numba
+
+        return BOX_CHECKS
+
+    def for_deepstream(self, b: "Builder", head: Head, sample: ModelOutputs, plan: Plan) -> tuple[NewOutputs, Head]:
+        rows = box_rows(b, head, sample.tensors, plan.size)
+        # The parser takes y1, x1, y2, x2 as fractions of the input.
+        offsets = np.array([axis.offset for axis in plan.axes] * 2, np.float32)
+        spans = np.array([axis.scale * side for axis, side in zip(plan.axes, plan.source, strict=True)] * 2, np.float32)
+        corners = b.Div(b.Sub(b.Gather(rows, [1, 0, 3, 2], axis=2), offsets), spans)
+        shape = (sample.tensors[0].shape[0], None)
+        outputs = [
+            (Tensor("detection_boxes", (*shape, 4), "float32"), corners),
+            (Tensor("detection_scores", shape, "float32"), b.Gather(rows, 4, axis=2)),
+            # Plugins mark unused rows with the class -1, which the parser would read as an unsigned number.
+            (Tensor("detection_classes", shape, "float32"), b.Relu(b.Gather(rows, 5, axis=2))),
+        ]
+        return outputs, _decoded("tf_ssd", head, head.threshold or BOX_THRESHOLD, head.top_k or MOST_BOXES)
+
+    def post_processor(
+        self, b: "Builder", head: Head, sample: ModelOutputs, plan: Plan, labels: Labels
+    ) -> PostProcessor:
+        rows = box_rows(b, head, sample.tensors, plan.size)
+        outputs = [(Tensor("boxes", (sample.tensors[0].shape[0], None, 6), "float32"), rows)]
+        values = _example_rows(plan.size)
+        example = PostExample(values, select_boxes(head, values, View(plan, plan.source)).predictions(labels))
+        threshold = BOX_THRESHOLD if head.threshold is None else head.threshold
+        new = _decoded("nms_free", head, threshold, None if nms_iou(head) is None else head.top_k or MOST_BOXES)
+        clips = not BOX_HEADS[str(head.name)].is_detr
+        return PostProcessor(
+            outputs, new, labels[:1] or ((),), (example,), threshold, new.top_k, plan.source, new.iou, clips
+        )
+
+
+def _lowered(head: Head, threshold: float, floor: float) -> Head:
+    """Let through the boxes just under the threshold. A stricter threshold of the head's own still counts."""
+    return head.with_thresholds(lambda own: floor if own <= threshold else own - SCORE_MARGIN)
+
+
+def _decoded(name: str, head: Head, threshold: float, top_k: int | None) -> Head:
+    """The head for a model into which the decoding of `head` was moved."""
+    iou = nms_iou(head)
+    return Head("detection", name, head.classes, threshold=threshold, iou=iou, top_k=top_k, overlapping=iou is not None)
+
+
+def _example_rows(size: Size) -> Array:
+    """Clusters of boxes in two classes, some of them weak and some over the edge."""
+    generator, rows = np.random.default_rng(0), _EXAMPLE_OBJECTS * _ROWS_EACH
+    centres = np.repeat(generator.random((_EXAMPLE_OBJECTS, 2)), _ROWS_EACH, axis=0)
+    corners = np.hstack([centres - 0.15, centres + 0.15]) + generator.normal(0, 0.025, (rows, 4))
+    columns = [corners * np.tile(size[::-1], 2), generator.random(rows), generator.integers(0, 2, rows)]
+    return np.column_stack(columns).astype(np.float32)
