@@ -38,6 +38,22 @@ def colour_detector(path):
     return _save(path, build, (None, 3, 6))
 
 
+def colour_embedder(path):
+    """128 numbers that depend on the mean colour."""
+    weights = np.random.default_rng(0).normal(size=(3, 128)).astype(np.float32)
+    return _save(path, lambda b: b.MatMul(b.Flatten(b.GlobalAveragePool("x")), weights), (None, 128))
+
+
+def colour_reader(path):
+    """Reads the strongest colour in each of four columns, as classes and their scores."""
+    b = Builder("toy")
+    columns = b.Reshape(b.AveragePool("x", kernel_shape=[32, 8], strides=[32, 8]), [0, 3, 4])
+    classes, scores = b.ArgMax(columns, axis=1, keepdims=0), b.ReduceMax(columns, axes=[1], keepdims=0)
+    outputs = [Tensor(classes, (None, 4), "int64"), Tensor(scores, (None, 4), "float32")]
+    path.write_bytes(b.model([Tensor("x", (None, 3, 32, 32), "float32")], outputs).SerializeToString())
+    return path
+
+
 def picture(path, colour="red", size=(64, 64), **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("RGB", size, COLOURS[colour]).save(path, **options)

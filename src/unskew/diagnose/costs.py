@@ -34,7 +34,8 @@ def measure_costs(request: CheckRequest, diff: StaticDiff, images: ImageSet, bac
         """None if the model cannot take its tensors."""
         if misfit(fitted(pipeline, backend.signature, keep_layout).recipe, backend.signature):
             return None
-        return Side(Predictor(backend, pipeline, keep_layout), translate if translated else None)
+        labelled = replace(pipeline, labels=pipeline.labels or reference.predictor.labels)
+        return Side(Predictor(backend, labelled, keep_layout), translate if translated else None)
 
     def side_with_only(finding: CheckFinding) -> Side | None:
         if finding.kind in FACETS and finding.train is not None:

@@ -52,7 +52,7 @@ class Reference:
         heads = replace(train.head, name=name), replace(deployed, name=deployed.name or name)
         alignment = task.align(*heads, threshold, for_metric=images.annotations is not None)
         dataset = images.dataset(predictor.labels, trial.classes)
-        predictor = Predictor(backend, replace(train, head=alignment.train))
+        predictor = predictor.with_head(alignment.train)
         return cls(predictor, alignment, dataset, trial.classes, () if known else (task.ignored,))
 
     @property
