@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from unskew.graph.builder import Builder, opset_of
 
-# Mean and std by colour, R first. They are typed again here so that a slip in the candidates shows.
+# Mean and std by colour, R first. They are typed again here so that a mistake in the candidates shows.
 WANTS = {
     "ImageNet mean and std": ([123.675, 116.28, 103.53], [58.395, 57.12, 57.375]),
     "0 to 1": ([0] * 3, [255] * 3),

@@ -1,4 +1,4 @@
-"""Each classic slip is one finding, with a fix, and `check` keeps it."""
+"""Each classic bug is one finding, with a fix, and `check` keeps it."""
 
 import random
 

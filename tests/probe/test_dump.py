@@ -7,7 +7,7 @@ from PIL import Image
 import unskew
 from unskew import UnskewError
 from unskew.probe.dump import read_dump
-from unskew.probe.synthetic_images import clouds, texture
+from unskew.probe.synthetic_images import smooth_grey, texture
 from unskew.recipe import Size
 from unskew.recipe.facets import COMMON_SIZES, facets_of
 from unskew.recipe.plan import make_plan
@@ -21,7 +21,7 @@ TRAIN = "preset:imagenet"
 def photo(tmp_path_factory):
     path = tmp_path_factory.mktemp("photo") / "photo.jpg"
     size = Size(374, 500)
-    Image.fromarray(texture(size).pixels // 2 + clouds(size).pixels // 2).save(path)
+    Image.fromarray(texture(size).pixels // 2 + smooth_grey(size).pixels // 2).save(path)
     return path
 
 

@@ -36,15 +36,15 @@ def on_ray(address: str | None) -> Iterator[None]:
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     ray = require("ray", "ray", "Running on a cluster")
-    ours = not (address == "auto" and ray.is_initialized())
-    if ours:
+    connects = not (address == "auto" and ray.is_initialized())
+    if connects:
         _connect(ray, address)
     _joined.append(ray)
     try:
         yield
     finally:
         _joined.pop()
-        if ours:
+        if connects:
             ray.shutdown()
 
 

@@ -38,7 +38,7 @@ def decode(source: Source, how: Decode) -> Array:
         return _from_array(_checked(source), how)
     try:
         with opened(_known(source)) as image:
-            return _from_image(image, how, ours=image is not source)
+            return _from_image(image, how, opened_here=image is not source)
     except UnskewError as error:
         raise UnskewError(error.cause, source_name(source)) from error.__cause__
 
@@ -76,13 +76,13 @@ def _turns_on_loading(image: Image.Image) -> bool:
     return image.format == "TIFF" and bool(getattr(image, "tile", None))
 
 
-def _from_image(image: Image.Image, how: Decode, ours: bool) -> Array:
+def _from_image(image: Image.Image, how: Decode, opened_here: bool) -> Array:
     if image.mode in _WIDE_MODES:
         raise UnskewError(
             f"the pixels are {_WIDE_MODES[image.mode]}, which image loaders clip to 0..255. "
             "Scale them and save the image with 8 or 16 unsigned bits."
         )
-    if ours and image.format == "JPEG" and image.mode == "RGB" and _is_upright(image, how):
+    if opened_here and image.format == "JPEG" and image.mode == "RGB" and _is_upright(image, how):
         return _at_depth(_load_in_place(image), how)
     multiplied = how.alpha == "opencv" and image.format == "TIFF"
     image.load()
@@ -128,7 +128,7 @@ def _checked(array: Array) -> Array:
 
 def _from_array(pixels: Array, how: Decode) -> Array:
     if pixels.shape[2] == 4:
-        return _from_image(Image.fromarray(pixels), how, ours=False)
+        return _from_image(Image.fromarray(pixels), how, opened_here=False)
     return _at_depth(pixels, how)
 
 

@@ -20,7 +20,7 @@ from PIL import Image
 from unskew.errors import UnskewError
 from unskew.probe.arguments import patterns
 from unskew.probe.runner import Raised
-from unskew.probe.script import Code
+from unskew.probe.script import UserCode
 from unskew.probe.synthetic_images import Probe
 from unskew.recipe.filters import Library
 from unskew.recipe.sizes import Size
@@ -85,7 +85,7 @@ class Returned(NamedTuple):
 class Call:
     """A way to call the function. Arguments are named "image" or "buffer", or are the value to pass."""
 
-    code: Code
+    code: UserCode
     form: Form
     arguments: tuple[Any, ...] = ("image",)
     keywords: Mapping[str, Any] = field(default_factory=dict)
@@ -146,7 +146,7 @@ class Call:
         return seen[-1] if seen else None
 
 
-def find_call(code: Code, probe: Probe, order: str, size: Size | None) -> Call:
+def find_call(code: UserCode, probe: Probe, order: str, size: Size | None) -> Call:
     """The first way that gives floats, or else the first that changes the image, or else the first that works."""
     changing: list[Call] = []
     idle: list[Call] = []  # torchvision's transforms pass on, untouched, whatever they do not know

@@ -8,7 +8,7 @@ import numpy as np
 
 from unskew.errors import UnskewError
 from unskew.pixels.preprocessor import Preprocessor
-from unskew.probe.geometry_candidates import Moves, Sighting
+from unskew.probe.geometry_candidates import Moves, Placement
 from unskew.probe.locate import Axes
 from unskew.recipe.filters import FILTERS, FilterName, installed_pass_order
 from unskew.recipe.plan import Plan, make_plan
@@ -30,12 +30,12 @@ class ImageAndTensor:
         return Size(*self.image.shape[:2])
 
     @property
-    def sighting(self) -> Sighting | None:
-        return self.axes and Sighting(self.source, Size(*self.levels.shape[:2]), self.axes)
+    def placement(self) -> Placement | None:
+        return self.axes and Placement(self.source, Size(*self.levels.shape[:2]), self.axes)
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class Candidate:
     moves: Moves
     casts: tuple[Dtype, ...] = ()  # before the moves and, if there are two, after them
     grey: Colour | None = None
@@ -65,7 +65,7 @@ class Hypothesis:
             steps.insert(0 if self.grey_first else len(steps), self.grey)
         return tuple(steps)
 
-    def filtered(self, name: FilterName, only: int | None = None) -> "Hypothesis":
+    def filtered(self, name: FilterName, only: int | None = None) -> "Candidate":
         """With this filter in every resize, or in `only` one."""
         passes = installed_pass_order() if FILTERS[name].library == "pillow" else "horizontal_first"
         moves = list(self.moves)
@@ -117,13 +117,13 @@ def plan_of(moves: Moves, source: Size) -> Plan | None:
         return None
 
 
-def gap(moves: Moves, seen: Sighting) -> float:
+def gap(moves: Moves, seen: Placement) -> float:
     """How far the moves put the picture from where it was seen, in pixels of the source or the tensor."""
     plan = plan_of(moves, seen.source)
     if plan is None or max(abs(a - b) for a, b in zip(plan.size, seen.size, strict=True)) > 1:
         return math.inf
     return max(
-        abs((edge - real.offset) / real.scale * mine.scale + mine.offset - edge) / max(1, real.scale)
-        for mine, real in zip(plan.axes, seen.axes, strict=True)
+        abs((edge - real.offset) / real.scale * planned.scale + planned.offset - edge) / max(1, real.scale)
+        for planned, real in zip(plan.axes, seen.axes, strict=True)
         for edge in (real.start, real.stop)
     )

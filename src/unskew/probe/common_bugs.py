@@ -155,9 +155,9 @@ def advise(own: Facets, findings: tuple[Finding, ...], facet: Facet, wanted: Fac
             else "cv2.imread(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)"
         )
         return Advice(f"Load images as training does: {goal}.", (Snippet(f"image = {line}"),))
-    mine, theirs = (fixed_size(one.recipe()) for one in (own, wanted))
-    if facet == "geometry" and mine and mine != theirs and mine[::-1] == theirs:
-        return Advice(f"Width and height are exchanged: make it {theirs}, not {mine}. {_EXCHANGED}")
+    size, wanted_size = (fixed_size(one.recipe()) for one in (own, wanted))
+    if facet == "geometry" and size and size != wanted_size and size[::-1] == wanted_size:
+        return Advice(f"Width and height are exchanged: make it {wanted_size}, not {size}. {_EXCHANGED}")
     return Advice(f"Do as training does: {goal}. `unskew export --to python` writes the whole function.")
 
 

@@ -13,14 +13,14 @@ from unskew.findings import UNSTATED, Origin
 from unskew.formats.pipeline import Pipeline, Residual, same_origin
 from unskew.pixels.decode import decode, image_size
 from unskew.pixels.preprocessor import Preprocessor
-from unskew.probe.candidate import Hypothesis, ImageAndTensor, gap, plan_of
+from unskew.probe.candidate import Candidate, ImageAndTensor, gap, plan_of
 from unskew.probe.common_bugs import advise, bugs_in, unexplained
 from unskew.probe.dump_file import DumpLayout, read_tensors
 from unskew.probe.explain import RESAMPLED, explain
 from unskew.probe.fit import NEAR, fit
 from unskew.probe.layout import Arrangement, dtype_of
 from unskew.probe.locate import Axes, align
-from unskew.probe.normalization_fit import NormalizationFit, fit_tone
+from unskew.probe.normalization_fit import NormalizationFit, fit_normalization
 from unskew.recipe.facets import Facet, Facets, facets_of
 from unskew.recipe.filters import FILTERS
 from unskew.recipe.plan import make_plan
@@ -35,7 +35,7 @@ _EXACT = 0.004  # levels
 _VIDEO_NOISE = 1.2  # levels of brightness that a trip through NV12 and another decoder leaves, on average
 
 
-class _Shot(NamedTuple):
+class _AlignedImage(NamedTuple):
     """An image, found in its tensor."""
 
     decodings: list[Decode]  # all that give these pixels
@@ -48,18 +48,18 @@ class _Shot(NamedTuple):
 
 def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
     """The images are in the order of the tensors. Where they cannot tell two things apart, `train`'s is taken."""
-    (arrangement, tensors), shots = _matched(path, images, train)
+    (arrangement, tensors), aligned = _matched(path, images, train)
     wanted = facets_of(train.bind(arrangement.size))
-    expected = Hypothesis(wanted.moves)
-    tone, slack, pairs, candidate = _fitted(shots, wanted, expected)
-    steps = tone.steps(_EXACT)
-    decodings = [one for one in shots[0].decodings if all(one in shot.decodings for shot in shots)]
+    expected = Candidate(wanted.moves)
+    normalization, slack, pairs, candidate = _fitted(aligned, wanted, expected)
+    steps = normalization.steps(_EXACT)
+    decodings = [one for one in aligned[0].decodings if all(one in one_image.decodings for one_image in aligned)]
     output = Output(arrangement.layout, dtype_of(tensors[0]))
-    recipe = Recipe((*candidate.steps(), *tone.colour_steps(), *steps), [*decodings, train.decode][0], output)
+    recipe = Recipe((*candidate.steps(), *normalization.colour_steps(), *steps), [*decodings, train.decode][0], output)
 
-    where = Origin("measured", f"measured on {count(len(shots), 'image')}", str(path))
-    candidate_notes, problems, unstated = _judged(candidate, pairs, expected, slack)
-    if not any(np.ptp(shot.colours, axis=1).max() > 4 for shot in shots) and arrangement.channels == 3:
+    where = Origin("measured", f"measured on {count(len(aligned), 'image')}", str(path))
+    candidate_notes, problems, unstated = _explained(candidate, pairs, expected, slack)
+    if not any(np.ptp(one_image.colours, axis=1).max() > 4 for one_image in aligned) and arrangement.channels == 3:
         unstated.add("channels")  # grey photos
     if len({one.exif for one in decodings}) > 1 and len({one.alpha for one in decodings}) > 1:
         unstated.add("decode")
@@ -68,7 +68,7 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
     residual = None
     if problems:
         real = np.array(tensors[0]).reshape(arrangement.shape)
-        residual = Residual(shots[0].image, real, Preprocessor(recipe)(shots[0].image))
+        residual = Residual(aligned[0].image, real, Preprocessor(recipe)(aligned[0].image))
     return Pipeline(
         recipe,
         residual=residual,
@@ -77,27 +77,27 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
         system="a tensor dump",
         role="deployment",
         origins=same_origin(where) | dict.fromkeys(unstated, (UNSTATED,)),
-        caveats=(*candidate_notes, *_unseen(candidate, pairs, "decode" not in unstated, len(tensors))),
+        caveats=(*candidate_notes, *_not_compared(candidate, pairs, "decode" not in unstated, len(tensors))),
         advise=partial(advise, facets_of(recipe), findings),
     )
 
 
-def _matched(path: Path, images: Sequence[Path], train: Recipe) -> tuple[DumpLayout, list[_Shot]]:
+def _matched(path: Path, images: Sequence[Path], train: Recipe) -> tuple[DumpLayout, list[_AlignedImage]]:
     """The way of reading the file in which its first tensor shows the first image."""
     for reading in read_tensors(path, _expected(train, images[0]), len(images))[:_MOST_READINGS]:
-        shots: list[_Shot] = []
+        aligned: list[_AlignedImage] = []
         for image, tensor in zip(images[:_MOST_IMAGES], reading.tensors, strict=False):
             with np.errstate(all="ignore"):
-                shot = _found(image, reading.arrangement.picture(np.array(tensor, np.float32)), train.decode)
-            if shot is None:
+                one_image = _aligned(image, reading.arrangement.picture(np.array(tensor, np.float32)), train.decode)
+            if one_image is None:
                 break
-            shots.append(shot)
+            aligned.append(one_image)
         else:
-            return reading, shots
-        if shots:
+            return reading, aligned
+        if aligned:
             break
     raise UnskewError(
-        f"tensor {len(shots) + 1} does not show {images[len(shots)]}. Give --images in the order in which they were "
+        f"tensor {len(aligned) + 1} does not show {images[len(aligned)]}. Give --images in the order in which they were "
         "fed. If they are, the tensor is mirrored, scrambled, wrapped around or not finite, or the photo is too "
         "plain: try the images of `unskew show RECIPE --probe-images DIR`.",
         path,
@@ -111,62 +111,72 @@ def _expected(train: Recipe, image: Path) -> Arrangement | None:
     return Arrangement(plan.layout, plan.size, channel_count(train.order))
 
 
-def _found(image: Path, picture: Array, usual: Decode) -> _Shot | None:
+def _aligned(image: Path, picture: Array, usual: Decode) -> _AlignedImage | None:
     """Under whichever decoding fits best."""
     ways: dict[tuple[object, ...], tuple[Array, list[Decode]]] = {}
     others = [Decode(exif, alpha, usual.depth) for exif in ("ignore", "apply") for alpha in ("drop", "white", "black")]
     for how in dict.fromkeys([usual, *others]):
         pixels = decode(image, replace(how, depth="high_byte"))
         ways.setdefault((pixels.shape, pixels[::5, ::5].tobytes()), (pixels, []))[1].append(how)
-    shots = [
-        _Shot(hows, pixels, picture, *found) for pixels, hows in ways.values() if (found := align(pixels, picture))
+    aligned = [
+        _AlignedImage(hows, pixels, picture, *found)
+        for pixels, hows in ways.values()
+        if (found := align(pixels, picture))
     ]
     misses = [
-        tone.miss(one.colours, one.values) if (tone := fit_tone(one.colours, one.values)) else np.inf for one in shots
+        normalization.miss(one.colours, one.values)
+        if (normalization := fit_normalization(one.colours, one.values))
+        else np.inf
+        for one in aligned
     ]
-    return shots[int(np.argmin(misses))] if np.isfinite(misses).any() else None
+    return aligned[int(np.argmin(misses))] if np.isfinite(misses).any() else None
 
 
 def _fitted(
-    shots: Sequence[_Shot], wanted: Facets, expected: Hypothesis
-) -> tuple[NormalizationFit, float, list[ImageAndTensor], Hypothesis]:
-    """The tone, how many levels it may be off, and the pairs and the candidate under it.
+    aligned: Sequence[_AlignedImage], wanted: Facets, expected: Candidate
+) -> tuple[NormalizationFit, float, list[ImageAndTensor], Candidate]:
+    """The normalisation, how many levels it may be off, and the pairs and the candidate under it.
 
-    A rough tone is enough to find the moves, and those give the exact pixels to which a fine one is fitted.
+    A rough normalisation is enough to find the geometry, which gives the exact pixels to which a fine one is fitted.
     """
     orders: list[Order] = [wanted.order, "RGB", "BGR", "GRAY"]
-    tone = fit_tone(
-        np.concatenate([one.colours for one in shots]), np.concatenate([one.values for one in shots]), orders
+    normalization = fit_normalization(
+        np.concatenate([one.colours for one in aligned]), np.concatenate([one.values for one in aligned]), orders
     )
-    assert tone
+    assert normalization
     library = FILTERS[wanted.resizes[-1].filter].library if wanted.resizes else None
     slack = 2.0
     for _ in range(2):
-        pairs = [ImageAndTensor(one.image, tone.levels(one.picture), one.axes) for one in shots]
+        pairs = [ImageAndTensor(one.image, normalization.levels(one.picture), one.axes) for one in aligned]
         candidate = fit(pairs, library, expected)
-        tone, slack = _refined(tone, candidate, shots, wanted) or (tone, slack)
-    return tone, slack, [ImageAndTensor(one.image, tone.levels(one.picture), one.axes) for one in shots], candidate
+        normalization, slack = _refined(normalization, candidate, aligned, wanted) or (normalization, slack)
+    return (
+        normalization,
+        slack,
+        [ImageAndTensor(one.image, normalization.levels(one.picture), one.axes) for one in aligned],
+        candidate,
+    )
 
 
 def _refined(
-    tone: NormalizationFit, candidate: Hypothesis, shots: Sequence[_Shot], wanted: Facets
+    normalization: NormalizationFit, candidate: Candidate, aligned: Sequence[_AlignedImage], wanted: Facets
 ) -> tuple[NormalizationFit, float] | None:
     """Fitted to the means of blocks, which a slightly wrong filter and halved colour resolution leave alone."""
     colours, values = [], []
-    for shot in shots:
-        plan = plan_of(candidate.moves, ImageAndTensor(shot.image, shot.picture).source)
-        if plan is None or plan.size != shot.picture.shape[:2]:
+    for one_image in aligned:
+        plan = plan_of(candidate.moves, ImageAndTensor(one_image.image, one_image.picture).source)
+        if plan is None or plan.size != one_image.picture.shape[:2]:
             return None
         inside = tuple(slice(round(axis.start) + 2, round(axis.stop) - 2) for axis in plan.axes)
-        rendered = candidate.render(shot.image)[inside]
+        rendered = candidate.render(one_image.image)[inside]
         colours.append(_blocks(np.broadcast_to(rendered, (*rendered.shape[:2], 3))))
-        values.append(_blocks(shot.picture[inside]))
+        values.append(_blocks(one_image.picture[inside]))
     x, y = np.concatenate(colours), np.concatenate(values)
-    if len(x) < 4 or (fine := fit_tone(x, y, [tone.order])) is None:
+    if len(x) < 4 or (fine := fit_normalization(x, y, [normalization.order])) is None:
         return None
     noise = float(np.abs((y - fine.bias) / fine.gain - fine.mixed(x)).mean())
     slack = _EXACT if noise < 1e-3 else min(0.6 + 2 * noise, 3.0)
-    exact = _on_lattice(fine, shots[0].picture)
+    exact = _from_level_steps(fine, aligned[0].picture)
     return (exact or fine).nearest_known(slack, wanted, exact_gain=exact is not None), slack
 
 
@@ -177,27 +187,27 @@ def _blocks(picture: Array) -> Array:
     return np.asarray(blocks.mean(axis=(1, 3), dtype=np.float64).reshape(rows * columns, -1))
 
 
-def _on_lattice(tone: NormalizationFit, picture: Array) -> NormalizationFit | None:
+def _from_level_steps(normalization: NormalizationFit, picture: Array) -> NormalizationFit | None:
     """Values that were 8-bit pixels are whole steps apart, which gives the gain exactly under any noise."""
     if np.array_equal(picture, picture.astype(np.float16)) and not np.array_equal(picture, np.rint(picture)):
         return None  # 16-bit floats have steps of their own
     gains = []
-    for channel, gain in enumerate(tone.gain):
+    for channel, gain in enumerate(normalization.gain):
         steps = np.diff(np.unique(picture[..., channel]).astype(np.float64))
         single = steps[np.abs(steps / abs(gain) - 1) < 0.2]
         if len(single) < max(16, len(steps) / 2):
             return None
         gains.append(np.copysign(single.mean(), gain))
-    return tone.with_gain(np.array(gains))
+    return normalization.with_gain(np.array(gains))
 
 
-def _judged(
-    candidate: Hypothesis, pairs: Sequence[ImageAndTensor], expected: Hypothesis, slack: float
+def _explained(
+    candidate: Candidate, pairs: Sequence[ImageAndTensor], expected: Candidate, slack: float
 ) -> tuple[list[str], list[tuple[Facet, str]], set[Facet]]:
     """Caveats, problems, and the facets that they leave unstated."""
     if all(candidate.reproduces(pair, min(slack, 0.5)) for pair in pairs):
         return [], [], set()
-    if any(gap(candidate.moves, seen) > NEAR for pair in pairs if (seen := pair.sighting)):
+    if any(gap(candidate.moves, seen) > NEAR for pair in pairs if (seen := pair.placement)):
         return (
             [],
             [("geometry", "No rule of resizing, cropping and padding puts the pictures where they are.")],
@@ -212,7 +222,7 @@ def _judged(
     return [], list(filter(None, [found.problem])), set(found.unstated)
 
 
-def _unseen(candidate: Hypothesis, pairs: Sequence[ImageAndTensor], decoding: bool, tensors: int) -> list[str]:
+def _not_compared(candidate: Candidate, pairs: Sequence[ImageAndTensor], decoding: bool, tensors: int) -> list[str]:
     """What these images cannot show."""
     stages = [stage for pair in pairs if (plan := plan_of(candidate.moves, pair.source)) for stage in plan.stages]
     sizes = list(dict.fromkeys(pair.source for pair in pairs))

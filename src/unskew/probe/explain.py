@@ -1,11 +1,11 @@
-"""Hold a fitted candidate against every pair, and say which facets it settles and which it leaves."""
+"""Test a fitted candidate on every image, and say which facets it reproduces and which it does not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from unskew.probe.candidate import Hypothesis, ImageAndTensor, gap, plan_of
+from unskew.probe.candidate import Candidate, ImageAndTensor, gap, plan_of
 from unskew.probe.fit import NEAR, fit, key_pair, resized_twice
 from unskew.probe.synthetic_images import SMALL
 from unskew.recipe.facets import Facet
@@ -20,17 +20,17 @@ _EDGE = 12  # pixels into which a filter can carry the padding
 
 @dataclass(frozen=True)
 class Explanation:
-    candidate: Hypothesis
+    candidate: Candidate
     confirmation: str = ""
-    # If it is not the whole story: the facet at fault, the problem in words, and a pair that shows it.
+    # If it does not reproduce every tensor: the facet at fault, the problem in words, and a pair that shows it.
     problem: tuple[Facet, str] | None = None
     unstated: tuple[Facet, ...] = ()
     shown_by: ImageAndTensor | None = None
-    inexact: str = ""  # if it is the whole story but for rounding: how that differs
+    inexact: str = ""  # if it reproduces them but for rounding: how that differs
 
 
 def explain(
-    candidate: Hypothesis,
+    candidate: Candidate,
     pairs: Sequence[ImageAndTensor],
     fresh: Sequence[ImageAndTensor],
     slack: float,
@@ -39,7 +39,7 @@ def explain(
     """`pairs` were fitted and `fresh` were not. `slack` is how well the values are known, in levels."""
     everything, key = [*pairs, *fresh], key_pair(pairs)
 
-    def missed(one: Hypothesis) -> list[ImageAndTensor]:
+    def missed(one: Candidate) -> list[ImageAndTensor]:
         return [pair for pair in everything if not one.reproduces(pair, slack)]
 
     def partly(facet: Facet, words: str, shown_by: ImageAndTensor, *unstated: Facet) -> Explanation:
@@ -51,7 +51,7 @@ def explain(
 
     if not (failed := missed(candidate)):
         return _confirmed(candidate, fresh or pairs)
-    misplaced = [pair for pair in pairs if not pair.sighting or gap(candidate.moves, pair.sighting) > NEAR]
+    misplaced = [pair for pair in pairs if not pair.placement or gap(candidate.moves, pair.placement) > NEAR]
     if wrong := [pair for pair in misplaced if pair.source != SMALL]:
         words = f"No rule of resizing, cropping and padding puts {_sizes(wrong)} images where it does."
         return partly("geometry", words, wrong[0], *RESAMPLED)
@@ -87,8 +87,8 @@ def unrounded(
 
     The `even` pairs leave nothing to round, so they must be reproduced. The last is large. The rest must be in place.
     """
-    candidate = fit([*pairs, even[0]], library, judges=even[:-1])
-    if any(not pair.sighting or gap(candidate.moves, pair.sighting) > NEAR for pair in pairs):
+    candidate = fit([*pairs, even[0]], library, deciding=even[:-1])
+    if any(not pair.placement or gap(candidate.moves, pair.placement) > NEAR for pair in pairs):
         return None
     if not all(candidate.reproduces(pair, slack) for pair in even[:-1]):
         return None
@@ -113,12 +113,12 @@ def _filter_of(pair: ImageAndTensor, slack: float, library: Library | None) -> F
     return alone.resizes[-1].filter if alone.resizes and alone.reproduces(pair, slack) else None
 
 
-def _enlarged(candidate: Hypothesis, pair: ImageAndTensor) -> bool:
+def _enlarged(candidate: Candidate, pair: ImageAndTensor) -> bool:
     plan = plan_of(candidate.moves, pair.source)
     return bool(plan and min(axis.scale for axis in plan.axes) > 1)
 
 
-def _confirmed(candidate: Hypothesis, pairs: Sequence[ImageAndTensor]) -> Explanation:
+def _confirmed(candidate: Candidate, pairs: Sequence[ImageAndTensor]) -> Explanation:
     worst = max(map(candidate.worst, pairs))
     how = "with no residual" if worst < 0.01 else f"to within {worst:.2g} levels of 255"
     return Explanation(candidate, f"the whole recipe reproduces {count(len(pairs), 'more image')} {how}")
@@ -128,7 +128,7 @@ def _sizes(pairs: Sequence[ImageAndTensor]) -> str:
     return listed(dict.fromkeys(pair.source for pair in pairs), most=3)
 
 
-def _only_in_padding(candidate: Hypothesis, pair: ImageAndTensor, slack: float) -> bool:
+def _only_in_padding(candidate: Candidate, pair: ImageAndTensor, slack: float) -> bool:
     plan, difference = plan_of(candidate.moves, pair.source), candidate.difference(pair)
     if plan is None or difference is None or not any(stage.fill for stage in plan.stages):
         return False
@@ -136,7 +136,7 @@ def _only_in_padding(candidate: Hypothesis, pair: ImageAndTensor, slack: float) 
     return bool(inside.size and np.abs(inside).max() <= candidate.bound + slack)
 
 
-def _flat_padding(candidate: Hypothesis, pair: ImageAndTensor) -> bool:
+def _flat_padding(candidate: Candidate, pair: ImageAndTensor) -> bool:
     plan, difference = plan_of(candidate.moves, pair.source), candidate.difference(pair)
     if plan is None or difference is None:
         return True

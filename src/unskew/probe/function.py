@@ -25,7 +25,7 @@ from unskew.probe.failures import FunctionFailed
 from unskew.probe.fit import fit
 from unskew.probe.observe import Observer
 from unskew.probe.runner import Raised
-from unskew.probe.script import Code
+from unskew.probe.script import UserCode
 from unskew.probe.synthetic_images import LARGE, SHAPES, USUAL, Probe, texture
 from unskew.recipe.facets import Facet, facets_of
 from unskew.recipe.sizes import Size
@@ -76,7 +76,7 @@ def _mode(image: Probe | Path | bytes) -> str:
         return opened.mode
 
 
-def _probe(code: Code, options: Options) -> Pipeline:
+def _probe(code: UserCode, options: Options) -> Pipeline:
     order = choose("array order", (options.array_order or "rgb").lower(), {"rgb": "RGB", "bgr": "BGR"})
     call, size = _first_call(code, order, options.size)
     measured = f"measured by giving {code.name} {call.form.words}"
@@ -86,14 +86,14 @@ def _probe(code: Code, options: Options) -> Pipeline:
     try:
         observer = Observer(call, size, where)
         found = None if observer.is_random(2) else _explained(observer)
-        if found is None or ((found.problem or observer.spoilt) and observer.is_random(_REPEATS)):
-            return _noted(_random(observer), observer, options)
-        return _noted(_steady(observer, found), observer, options)
+        if found is None or ((found.problem or observer.unreproducible) and observer.is_random(_REPEATS)):
+            return _with_caveats(_random(observer), observer, options)
+        return _with_caveats(_deterministic(observer, found), observer, options)
     except Raised as error:
         raise UnskewError(f"works on one image, but on another it {error.cause}", error.file, error.line) from error
 
 
-def _first_call(code: Code, order: str, size: Size | None) -> tuple[Call, Size]:
+def _first_call(code: UserCode, order: str, size: Size | None) -> tuple[Call, Size]:
     """Some functions take one size only: that of a camera's frames, or the model's own."""
     errors = []
     for trial in (USUAL, LARGE, size or Size(224, 224)):
@@ -137,14 +137,17 @@ def _even_sizes(side: int, ratio: int) -> tuple[Size, ...]:
     return Size(short, long), Size(long, short), Size(short, short), Size(62, ratio * 62), Size(1980 // ratio, 1980)
 
 
-def _steady(observer: Observer, found: Explanation) -> Pipeline:
+def _deterministic(observer: Observer, found: Explanation) -> Pipeline:
     """The pipeline of a function that gives the same tensor each time."""
     call, where = observer.call, observer.where
     how, caveats = measure_decoding(observer) if call.form.is_file else (Decode(), [])
     recipe, function = observer.recipe(found.candidate, how), _Function(observer)
-    problems, unstated = [*observer.problems, *filter(None, [found.problem])], {*observer.spoilt, *found.unstated}
+    problems, unstated = (
+        [*observer.problems, *filter(None, [found.problem])],
+        {*observer.unreproducible, *found.unstated},
+    )
     odd_values = not observer.is_linear or "normalization" in dict(observer.problems)
-    if found.problem and ((odd_values and found.problem[0] == "filter") or observer.is_lost):
+    if found.problem and ((odd_values and found.problem[0] == "filter") or observer.picture_not_found):
         problems.remove(found.problem)  # the values alone may be why nothing fits
     if refused := observer.refused:
         size, error = next(iter(refused.items()))
@@ -163,7 +166,7 @@ def _steady(observer: Observer, found: Explanation) -> Pipeline:
     if found.confirmation and not problems and not unstated:
         confirmed = (where, Origin("measured", found.confirmation))
         pipeline = replace(pipeline, origins={**pipeline.origins, "layout": confirmed})
-    if problems or observer.spoilt or found.inexact:
+    if problems or observer.unreproducible or found.inexact:
         image = found.shown_by.image if found.shown_by else texture(observer.size).pixels
         pipeline = replace(pipeline, residual=_residual(image, function(image), recipe))
     return replace(pipeline, function=None if partial_step else function, caveats=tuple(caveats))
@@ -177,8 +180,8 @@ def _residual(image: Array, tensor: Array, recipe: Recipe) -> Residual | None:
 
 
 def _random(observer: Observer) -> Pipeline:
-    """Flat colours come through random crops and flips unchanged, so a tone that was measured still holds."""
-    finding, unstated = bug("function.random", observer.where), {*RESAMPLED, *observer.spoilt}
+    """Flat colours come through random crops and flips unchanged, so a normalisation that was measured still holds."""
+    finding, unstated = bug("function.random", observer.where), {*RESAMPLED, *observer.unreproducible}
     if observer.problems:
         finding, unstated = replace(finding, facet="normalization"), unstated | {"channels", "normalization"}
     findings = [finding, *(one for one in observer.findings if one.kind != "geometry")]
@@ -196,7 +199,7 @@ def _pipeline(observer: Observer, recipe: Recipe, findings: list[Finding], unsta
     return Pipeline(recipe, findings=tuple(findings), system="Python, probed", origins=origins, advise=advice)
 
 
-def _noted(pipeline: Pipeline, observer: Observer, options: Options) -> Pipeline:
+def _with_caveats(pipeline: Pipeline, observer: Observer, options: Options) -> Pipeline:
     """With all that was assumed or stood in for."""
     code, form = observer.call.code, observer.call.form
     notes = [f"{code.name} on {caveat}" for caveat in pipeline.caveats]

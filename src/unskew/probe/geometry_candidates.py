@@ -1,6 +1,6 @@
 """The geometries that real code has, with their numbers taken from what was measured.
 
-An outline is a plausible sequence of moves, right to within a pixel or two. Its variants are the ways of
+A geometry is a plausible sequence of resizes, crops and pads, right to within a pixel or two. Its variants are the ways of
 rounding it, between which only the pixels can decide.
 """
 
@@ -37,13 +37,13 @@ _PLACES: tuple[Anchor, ...] = ("centre", "top_left")
 _CAPS = ("scale", "torchvision", "detr", "transformers")
 
 # What a picture is often resized to on its way: the side of a square or the short side, or a video frame.
-_WAYPOINTS = (
+_USUAL_SIDES = (
     256, 224, 299, 300, 320, 384, 416, 448, 480, 512, 600, 608, 640, 720, 800, 128, 160, 192, 288, 112, 96, 64,
 )  # fmt: skip
 _FRAMES = (Size(480, 640), Size(720, 1280), Size(1080, 1920), Size(360, 640), Size(540, 960), Size(240, 320))
 
 
-class Sighting(NamedTuple):
+class Placement(NamedTuple):
     """One image of size `source` in a tensor of `size`."""
 
     source: Size
@@ -56,12 +56,12 @@ class Sighting(NamedTuple):
         return self.axes[0].scale * self.source.height, self.axes[1].scale * self.source.width
 
 
-def outlines(seen: Sequence[Sighting]) -> list[Moves]:
+def geometries(seen: Sequence[Placement]) -> list[Moves]:
     """The simplest and the most general first."""
-    found = [(*start, *end) for end in _endings(seen) for start in [(), *((_resize(to),) for to in _rules(seen))]]
+    found = [(*start, *end) for end in _last_steps(seen) for start in [(), *((_resize(to),) for to in _rules(seen))]]
     found.sort(key=lambda moves: (len(moves), any(isinstance(m, Resize) and isinstance(m.to, Exactly) for m in moves)))
     box = seen[0].size
-    for first in _openings(seen):
+    for first in _first_steps(seen):
         # The size that this move's result is stretched to, if the tensor is then cut from it or padded.
         scales = [axis.scale for axis in seen[0].axes]
         sides = map(max if isinstance(first, Pad) else min, first.to(seen[0].source), seen[0].source)
@@ -75,20 +75,20 @@ def variants(moves: Moves) -> list[Moves]:
     return list(product(*map(_variants, moves)))
 
 
-def detours(moves: Moves) -> Iterator[Moves]:
+def with_two_resizes(moves: Moves) -> Iterator[Moves]:
     """The same geometry, reached by resizing twice."""
     if (at := next((at for at, move in enumerate(moves) if isinstance(move, Resize)), None)) is None:
         return
     resize, last = moves[at], moves[-1]
-    rules: list[SizeRule] = [ShortSide(side) for side in _WAYPOINTS]
+    rules: list[SizeRule] = [ShortSide(side) for side in _USUAL_SIDES]
     if isinstance(resize.to, Exactly):
-        rules += [Exactly(size) for size in (*_FRAMES, *(Size(side, side) for side in _WAYPOINTS))]
+        rules += [Exactly(size) for size in (*_FRAMES, *(Size(side, side) for side in _USUAL_SIDES))]
     else:
-        rules += [Fit(Size(side, side)) for side in (*_WAYPOINTS, 1024, 1280)]
+        rules += [Fit(Size(side, side)) for side in (*_USUAL_SIDES, 1024, 1280)]
     for rule in rules:
         yield (*moves[:at], replace(resize, to=rule), *moves[at:])
     if last is not resize and isinstance(last.to, Exactly):
-        for side in _WAYPOINTS:
+        for side in _USUAL_SIDES:
             factor = side / min(last.to.box)
             yield (*(replace(move, to=_times(move.to, factor)) for move in moves), replace(resize, to=last.to))
 
@@ -111,12 +111,12 @@ def _size(height: float, width: float) -> Size:
     return Size(_side(height), _side(width))
 
 
-def _step(seen: Sequence[Sighting]) -> int:
+def _step(seen: Sequence[Placement]) -> int:
     """What every tensor's sides are a multiple of."""
     return math.gcd(*(side for one in seen for side in one.size))
 
 
-def _rules(seen: Sequence[Sighting]) -> Iterator[SizeRule]:
+def _rules(seen: Sequence[Placement]) -> Iterator[SizeRule]:
     scaled = np.array([one.scaled for one in seen])
     short, step = scaled.min(axis=1), _step(seen)
     typical = _size(*np.median(scaled, axis=0))
@@ -138,7 +138,7 @@ def _rules(seen: Sequence[Sighting]) -> Iterator[SizeRule]:
         yield Fit(_size(scaled.max(), scaled.max()), multiple=step)
 
 
-def _endings(seen: Sequence[Sighting]) -> Iterator[Moves]:
+def _last_steps(seen: Sequence[Placement]) -> Iterator[Moves]:
     box, step = Exactly(seen[0].size), _step(seen)
     yield ()
     for anchor in _PLACES:
@@ -159,7 +159,7 @@ def _corners(starts: Sequence[float]) -> Iterator[tuple[int, int]]:
     yield from ((top, left) for top, left in product(*choices) if top or left)
 
 
-def _openings(seen: Sequence[Sighting]) -> Iterator[Crop | Pad]:
+def _first_steps(seen: Sequence[Placement]) -> Iterator[Crop | Pad]:
     """Moves before the resize."""
     first = seen[0]
     shown = [(axis.stop - axis.start) / axis.scale for axis in first.axes]
@@ -182,7 +182,7 @@ def _openings(seen: Sequence[Sighting]) -> Iterator[Crop | Pad]:
 
 def _fractions(measured: float) -> list[float]:
     """Short decimals, and the fraction that leaves a margin of 32 pixels around a usual input size."""
-    near = [round(measured, 2), round(measured * 200) / 200, *(side / (side + 32) for side in _WAYPOINTS)]
+    near = [round(measured, 2), round(measured * 200) / 200, *(side / (side + 32) for side in _USUAL_SIDES)]
     return [one for one in dict.fromkeys(near) if 0 < one < 1 and abs(one - measured) < 0.004]
 
 

@@ -1,4 +1,4 @@
-"""What becomes of colours and levels: the channel order, and a gain and a bias for each channel."""
+"""Fit the channel order, and a gain and a bias for each channel, to pixels and the values that they became."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -86,10 +86,10 @@ class NormalizationFit:
         return replace(self, gain=gain, bias=-mean * gain)
 
 
-def fit_tone(
+def fit_normalization(
     colours: Array, values: Array, orders: Sequence[Order] = ("RGB", "BGR", "GRAY")
 ) -> NormalizationFit | None:
-    """The tone that best takes source `colours` [n, 3] to `values` [n, channels]. On a tie the earlier order wins."""
+    """The normalisation that best takes source `colours` [n, 3] to `values` [n, channels]. On a tie the earlier order wins."""
     if not np.isfinite(values).all() or not np.ptp(values, axis=0).all():
         return None
     fits = []
@@ -102,7 +102,9 @@ def fit_tone(
             error = ((y - x * gain).std(axis=0) / y.std(axis=0)).mean()
             middle = mixed.mean(axis=0)
             fits.append((error, NormalizationFit(order, gain, values.mean(axis=0) - gain * middle, middle)))
-    return next((tone for error, tone in fits if error <= 1.001 * min(fit[0] for fit in fits) + 1e-9), None)
+    return next(
+        (normalization for error, normalization in fits if error <= 1.001 * min(fit[0] for fit in fits) + 1e-9), None
+    )
 
 
 def _shortest(values: Array, slack: Array | float) -> tuple[float, ...]:

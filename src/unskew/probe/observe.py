@@ -1,4 +1,4 @@
-"""Question a function with designed images: its memory layout, its tone, and where it puts the picture."""
+"""Call a function on synthetic images, to measure its layout, its normalisation and where it puts the picture."""
 
 from dataclasses import replace
 
@@ -7,13 +7,13 @@ import numpy as np
 from unskew.errors import UnskewError
 from unskew.findings import Finding, Origin
 from unskew.probe.calling import Call
-from unskew.probe.candidate import ROUNDING, Hypothesis, ImageAndTensor
+from unskew.probe.candidate import ROUNDING, Candidate, ImageAndTensor
 from unskew.probe.common_bugs import bug, strided
 from unskew.probe.layout import LAYOUTS, Arrangement, dtype_of, flat_readings, readings, smoothest
 from unskew.probe.locate import Axes, align, from_coordinates
-from unskew.probe.normalization_fit import NormalizationFit, fit_tone
+from unskew.probe.normalization_fit import NormalizationFit, fit_normalization
 from unskew.probe.runner import Raised
-from unskew.probe.synthetic_images import LARGE, RAMP_LEVELS, Probe, clouds, flat, ramp, texture
+from unskew.probe.synthetic_images import LARGE, RAMP_LEVELS, Probe, flat, ramp, smooth_grey, texture
 from unskew.recipe.facets import Facet
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Layout, Output, Recipe
@@ -24,71 +24,77 @@ _COLOURS = ((200, 60, 20), (30, 180, 90), (70, 10, 230))
 
 
 class Observer:
-    """Slips that scramble the tensor are noted in `findings` and undone, so that the rest can be measured.
+    """Bugs that scramble the tensor are noted in `findings` and undone, so that the rest can be measured.
 
-    `spoilt` are the facets that a slip or one of the `problems` leaves beyond any recipe.
+    `unreproducible` are the facets that a bug or one of the `problems` leaves beyond any recipe.
     """
 
     def __init__(self, call: Call, size: Size, where: Origin) -> None:
         self.call, self.size, self.where = call, size, where
         self.findings: list[Finding] = []
-        self.spoilt: set[Facet] = set()
+        self.unreproducible: set[Facet] = set()
         self.problems: list[tuple[Facet, str]] = []
         self.refused: dict[Size, Raised] = {}
         self._transposed, self._flips = False, (1, 1)
         self._wrap: tuple[Array, Array] | None = None
 
-        self.first, smooth = call(texture(size, grey=True)), call(clouds(size)).values
+        self.first, smooth = call(texture(size, grey=True)), call(smooth_grey(size)).values
         self.arrangement = self._arrange(smooth if smooth.shape == self.first.values.shape else self.first.values)
         self.slack = 4 * 255 * float(np.finfo(np.promote_types(self.first.values.dtype, np.float16)).eps)
         self.slack = min(max(self.slack if self.first.values.dtype.kind == "f" else 0, 2e-4), 0.2)
-        linear = self._linear_tone()
+        linear = self._linear_normalization()
         self.is_linear = linear is not None  # whether values follow levels in one straight line for every image
-        self.tone = linear or self._rough_tone()
-        self._value_steps = self.tone.steps(self.slack if linear else 0.5)
-        self.tone = self.tone.with_recipe(self._value_steps)
+        self.normalization = linear or self._nearest_normalization()
+        self._value_steps = self.normalization.steps(self.slack if linear else 0.5)
+        self.normalization = self.normalization.with_recipe(self._value_steps)
         if linear:
-            self._straighten()
+            self._detect_flips()
 
     @property
-    def is_lost(self) -> bool:
+    def picture_not_found(self) -> bool:
         """Whether the picture cannot be found in the tensor at all."""
-        return not self.is_linear and "channels" in self.spoilt
+        return not self.is_linear and "channels" in self.unreproducible
 
-    def recipe(self, candidate: Hypothesis, how: Decode) -> Recipe:
+    def recipe(self, candidate: Candidate, how: Decode) -> Recipe:
         output = Output(self.arrangement.layout, dtype_of(self.first.values))
-        return Recipe((*candidate.steps(), *self.tone.colour_steps(), *self._value_steps), how, output)
+        return Recipe((*candidate.steps(), *self.normalization.colour_steps(), *self._value_steps), how, output)
 
     def reading(self, values: Array) -> Arrangement:
-        """Shaped tensors may change size with the image. They keep the slip that the first one had."""
-        mine, first = self.arrangement, self.first.values
+        """Shaped tensors may change size with the image. Their sides are exchanged if the first one's were."""
+        usual, first = self.arrangement, self.first.values
         if values.shape == first.shape:
-            return mine
+            return usual
         if values.ndim == 1 or values.ndim != first.ndim:
             cause = f"gives the shape {list(values.shape)} instead of {list(first.shape)}"
             raise Raised(cause, self.call.code.runner.file, self.call.code.line)
-        size, exchanged = Arrangement.declared(values.shape).size, Arrangement.declared(first.shape).size != mine.size
-        if values.size != size.height * size.width * mine.channels:
+        size, exchanged = Arrangement.declared(values.shape).size, Arrangement.declared(first.shape).size != usual.size
+        if values.size != size.height * size.width * usual.channels:
             raise Raised(f"gives the shape {list(values.shape)}", self.call.code.runner.file)
-        return mine._replace(size=Size(*size[::-1]) if exchanged else size)
+        return usual._replace(size=Size(*size[::-1]) if exchanged else size)
 
     def picture(self, image: Probe | bytes) -> Array:
         values = self.call(image).values
         picture = self.reading(values).picture(values).astype(np.float32 if values.itemsize < 8 else np.float64)
         if self._wrap:
-            picture = _turned_back(picture, *self._wrap)
+            picture = _without_overflow(picture, *self._wrap)
         picture = picture.transpose(1, 0, 2) if self._transposed else picture
         return picture[:: self._flips[0], :: self._flips[1]]
 
     def pair(self, size: Size, locate: bool = True) -> ImageAndTensor:
-        probe = texture(size, grey="channels" in self.spoilt, jpeg=size == LARGE and self.call.form.is_file)
+        probe = texture(size, grey="channels" in self.unreproducible, jpeg=size == LARGE and self.call.form.is_file)
         picture = self.picture(probe)
         if self.is_linear:
-            return ImageAndTensor(probe.pixels, self.tone.levels(picture), self._axes(size) if locate else None)
+            return ImageAndTensor(
+                probe.pixels, self.normalization.levels(picture), self._axes(size) if locate else None
+            )
         # Values that depend on the whole image, or on a curve, still leave the geometry to be measured.
         found = align(probe.pixels, picture)
-        tone = found and fit_tone(*found[1:], [self.tone.order])
-        return ImageAndTensor(probe.pixels, (tone or self.tone).levels(picture), found[0] if found and tone else None)
+        normalization = found and fit_normalization(*found[1:], [self.normalization.order])
+        return ImageAndTensor(
+            probe.pixels,
+            (normalization or self.normalization).levels(picture),
+            found[0] if found and normalization else None,
+        )
 
     def try_pair(self, size: Size, locate: bool = False) -> ImageAndTensor | None:
         try:
@@ -120,35 +126,35 @@ class Observer:
         if real.size != claimed.size:
             self.findings.append(bug("function.sides-exchanged", self.where, real=real.size, claimed=claimed.size))
         if self.first.strided and (found := strided(self.call.code.names, self.where)).verdict == "skew":
-            self._spoil(found, "layout")
+            self._add_bug(found, "layout")
         elif self.first.strided == "array" or (self.first.strided and not found.harmless):
             self.findings.append(found)
         return real
 
-    def _spoil(self, finding: Finding, facet: Facet) -> None:
+    def _add_bug(self, finding: Finding, facet: Facet) -> None:
         self.findings.append(finding)
-        self.spoilt.add(facet)
+        self.unreproducible.add(facet)
 
-    def _doubt(self, facet: Facet, words: str) -> None:
+    def _add_problem(self, facet: Facet, words: str) -> None:
         self.problems.append((facet, words))
-        self.spoilt.add(facet)
+        self.unreproducible.add(facet)
 
-    def _rough_tone(self) -> NormalizationFit:
+    def _nearest_normalization(self) -> NormalizationFit:
         """The nearest straight line on one image, which still shows the channel order."""
         words = "Its values follow no fixed mean and scale: they depend on the whole image, or lie on a curve."
         probe = texture(self.size)
         if np.array_equal(self.call(probe).values, self.first.values):
-            self._spoil(bug("function.constant", self.where), "normalization")
+            self._add_bug(bug("function.constant", self.where), "normalization")
         else:
-            self._doubt("normalization", words)
+            self._add_problem("normalization", words)
         found = align(probe.pixels, self.picture(probe))
-        if found and (tone := fit_tone(*found[1:])) and tone.miss(*found[1:]) < 25:
-            return tone
-        self.spoilt.add("channels")
+        if found and (normalization := fit_normalization(*found[1:])) and normalization.miss(*found[1:]) < 25:
+            return normalization
+        self.unreproducible.add("channels")
         channels = self.arrangement.channels
         return NormalizationFit("RGB" if channels == 3 else "GRAY", np.ones(channels), np.zeros(channels))
 
-    def _linear_tone(self) -> NormalizationFit | None:
+    def _linear_normalization(self) -> NormalizationFit | None:
         colours = np.array([*((grey,) * 3 for grey in _GREYS), *_COLOURS])
         try:
             pictures = [self.picture(flat(tuple(colour), self.size)) for colour in colours.tolist()]
@@ -163,26 +169,26 @@ class Observer:
         samples = np.array([one.reshape(changing.size, -1)[places] for one in pictures], float)
         values = np.median(samples, axis=1)
         unevenness = np.median(np.abs(samples[3] - values[3]).max(axis=1))  # a border may blend with the padding
-        values = self._unwrapped(colours[:, 0], values)
+        values = self._detect_overflow(colours[:, 0], values)
         greys = slice(len(_GREYS))
-        order = fit_tone(colours, values)
-        tone = order and fit_tone(colours[greys], values[greys], [order.order])
-        if tone is None or (miss := tone.miss(colours[greys], values[greys])) > ROUNDING:
+        order = fit_normalization(colours, values)
+        normalization = order and fit_normalization(colours[greys], values[greys], [order.order])
+        if normalization is None or (miss := normalization.miss(colours[greys], values[greys])) > ROUNDING:
             return None
-        if tone.miss(colours, values) > 2 * ROUNDING:
+        if normalization.miss(colours, values) > 2 * ROUNDING:
             words = "It mixes the colours into neither RGB, BGR nor the usual grey."
-            if tone.miss(colours[:, ::-1], values) <= 2 * ROUNDING:
+            if normalization.miss(colours[:, ::-1], values) <= 2 * ROUNDING:
                 words = f"Its grey weighs red as blue: given {self.call.form.words}, it expects the other order."
-            self._doubt("channels", words)
-        if unevenness > 0.5 * np.abs(tone.gain).max():
+            self._add_problem("channels", words)
+        if unevenness > 0.5 * np.abs(normalization.gain).max():
             words = "Its mean differs from place to place: it is an image, or is subtracted along the wrong axis."
-            self._doubt("normalization", words)
+            self._add_problem("normalization", words)
         if miss > self.slack or self.slack > 0.01:  # 16-bit floats, or levels cut down to whole numbers
             self.slack = max(miss, self.slack)
-            return tone.nearest_known(2 * self.slack)
-        return tone
+            return normalization.nearest_known(2 * self.slack)
+        return normalization
 
-    def _unwrapped(self, levels: Array, values: Array) -> Array:
+    def _detect_overflow(self, levels: Array, values: Array) -> Array:
         """A channel that wraps around falls by exactly 256 steps somewhere between black and white."""
         order = np.argsort(levels[: len(_GREYS)])
         rises = np.diff(values[order], axis=0) / np.diff(levels[order])[:, None]
@@ -199,22 +205,24 @@ class Observer:
             )
         else:
             facts = {"level": 0, "value": values[0, at], "meant": values[0, at] - turn[at]}
-        self._spoil(bug("function.wraps-around", self.where, **facts), "normalization")
-        return _turned_back(values, *self._wrap)
+        self._add_bug(bug("function.wraps-around", self.where, **facts), "normalization")
+        return _without_overflow(values, *self._wrap)
 
     def _coordinates(self, size: Size) -> tuple[Array, Array, Array] | None:
         """Differences of opposite ramps are free of any mean, of padding and of a bias in rounding."""
         both, across, down = (self.picture(ramp(size, *signs))[..., 0] for signs in ((1, 1), (-1, 1), (1, -1)))
         if not both.shape == across.shape == down.shape:
             return None
-        rows, columns = ((both - other) / (2 * RAMP_LEVELS * float(self.tone.gain[0])) for other in (across, down))
+        rows, columns = (
+            (both - other) / (2 * RAMP_LEVELS * float(self.normalization.gain[0])) for other in (across, down)
+        )
         return (rows + 0.5) * size.height, (columns + 0.5) * size.width, np.abs(rows) + np.abs(columns) > 1e-3
 
     def _axes(self, size: Size) -> Axes | None:
         fields = self._coordinates(size)
         return fields and from_coordinates(*fields, noise=0.6 * max(size) / (2 * RAMP_LEVELS))
 
-    def _straighten(self) -> None:
+    def _detect_flips(self) -> None:
         if self._axes(self.size) or (fields := self._coordinates(self.size)) is None:
             return
         rows, columns, inside = fields
@@ -232,10 +240,10 @@ class Observer:
         found = bug("function.transposed", self.where) if transposed else bug("function.mirrored", self.where, how=how)
         if transposed and how:
             found = replace(found, summary="The picture is turned on its side.", fix="Leave it as it was in training.")
-        self._spoil(found, "geometry")
+        self._add_bug(found, "geometry")
 
 
-def _turned_back(values: Array, limit: Array, turn: Array) -> Array:
+def _without_overflow(values: Array, limit: Array, turn: Array) -> Array:
     return np.asarray(values - turn * (values * np.sign(turn) > limit * np.sign(turn)))
 
 
@@ -247,6 +255,6 @@ def _channels_agree(values: Array, layout: Layout) -> bool:
     with np.errstate(all="ignore"):
         first, second = channels[:2].astype(np.float32)
         rises = np.sign(np.diff([first, second]))
-        # Channels that wrap around at different levels part ways there, but one still follows from the other.
+        # Channels that wrap around at different levels differ there, but one is still a function of the other.
         follows = np.abs(np.diff(second[first.argsort()])).sum() < 4 * np.ptp(second)
         return bool(follows or abs(rises[0] @ rises[1]) > 0.9 * np.count_nonzero(rises[0]))

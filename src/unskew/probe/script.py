@@ -24,7 +24,7 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
-class Code(NamedTuple):
+class UserCode(NamedTuple):
     """The user's callable, and where it is."""
 
     function: Callable[..., Any]
@@ -41,13 +41,13 @@ class _Statement(NamedTuple):
     uses: set[str]
 
 
-def of_callable(function: Callable[..., Any]) -> Code:
+def of_callable(function: Callable[..., Any]) -> UserCode:
     code = getattr(inspect.unwrap(function), "__code__", None)
     name = getattr(function, "__name__", type(function).__name__)
-    return Code(function, Runner(code.co_filename if code else name), code and code.co_firstlineno, name)
+    return UserCode(function, Runner(code.co_filename if code else name), code and code.co_firstlineno, name)
 
 
-def of_script(path: Path, name: str, size: Size | None) -> Code:
+def of_script(path: Path, name: str, size: Size | None) -> UserCode:
     tree = _parsed(path)
     statements = [_described(node) for node in _flattened(tree.body)]
     root, *attributes = name.split(".")
@@ -82,7 +82,7 @@ def of_script(path: Path, name: str, size: Size | None) -> Code:
     if not callable(function):
         raise UnskewError(f"{name} is a {type(function).__name__}, not a function or a transform.", path)
     mentioned = {getattr(node, "attr", None) or getattr(node, "id", root) for node in ast.walk(tree)}
-    return Code(function, runner, defining[-1].lineno, name, frozenset(map(str, mentioned)))
+    return UserCode(function, runner, defining[-1].lineno, name, frozenset(map(str, mentioned)))
 
 
 def _parsed(path: Path) -> ast.Module:

@@ -1,4 +1,4 @@
-"""The designed images. Each is made once and kept with its encoded file."""
+"""The synthetic test images. Each is made once and kept with its encoded file."""
 
 import io
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from unskew.recipe.values import Array
 USUAL = Size(480, 640)
 SMALL = Size(97, 151)
 LARGE = Size(1080, 1920)
-# Wide, tall and odd, so that size rules part ways, and two long enough to meet a limit on the long side.
+# Wide, tall and odd, so that size rules give different results, and two long enough to meet a limit on the long side.
 SHAPES = (USUAL, Size(501, 377), Size(333, 507), Size(290, 863), Size(811, 270), SMALL)
 
 # Ramps stop short of black and white, where a filter's overshoot would be clipped.
@@ -59,10 +59,10 @@ def ramp(size: Size, down: int, across: int) -> Probe:
 
 
 @lru_cache(maxsize=4)
-def clouds(size: Size) -> Probe:
+def smooth_grey(size: Size) -> Probe:
     """Grey and smooth, so that values which are read in the wrong order look rough."""
     random = np.random.default_rng(size)
-    levels = 20 + _blotches(random, size, 29, 60) + _blotches(random, size, 131, 150)
+    levels = 20 + _smooth_noise(random, size, 29, 60) + _smooth_noise(random, size, 131, 150)
     return Probe(np.repeat(levels[..., :1], 3, axis=2))
 
 
@@ -73,7 +73,7 @@ def texture(size: Size, grey: bool = False, jpeg: bool = False) -> Probe:
     channels = 1 if grey else 3
     levels = random.integers(-48, 49, (*size, channels), np.int16) + random.integers(100, 156, channels, np.int16)
     for cell, reach in ((5, 22), (19, 26), (71, 34)):
-        levels += _blotches(random, size, cell, 2 * reach)[..., :channels].astype(np.int16) - reach
+        levels += _smooth_noise(random, size, cell, 2 * reach)[..., :channels].astype(np.int16) - reach
     pixels = np.ascontiguousarray(np.broadcast_to(levels.clip(0, 255).astype(np.uint8), (*size, 3)))
     if not jpeg:
         return Probe(pixels)
@@ -104,6 +104,6 @@ def write_probes(folder: Path) -> list[Path]:
     return paths
 
 
-def _blotches(random: np.random.Generator, size: Size, cell: int, levels: int) -> Array:
+def _smooth_noise(random: np.random.Generator, size: Size, cell: int, levels: int) -> Array:
     cells = random.integers(0, levels, (size.height // cell + 2, size.width // cell + 2, 3), np.uint8)
     return np.asarray(Image.fromarray(cells).resize(size[::-1], Image.Resampling.BILINEAR))

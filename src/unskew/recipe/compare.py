@@ -104,17 +104,17 @@ def _placement(train: Plan | None, deploy: Plan | None) -> Degree | None:
 def _misplaced(size: Size, train: Plan | None, deploy: Plan | None) -> str:
     if train is None or deploy is None:
         return f"{'Training' if train is None else 'The deployment'} cannot crop a {size} image at all."
-    mine, theirs = describe_view(train), describe_view(deploy)
-    return f"Of a {size} image, training shows the model {mine}, and the deployment {theirs}."
+    train_view, deploy_view = describe_view(train), describe_view(deploy)
+    return f"Of a {size} image, training shows the model {train_view}, and the deployment {deploy_view}."
 
 
 def _filter(pair: _Pair) -> Found:
     resampled = [plans for plans in pair.plans.values() if all(map(_resample_count, plans))]
     if not resampled:
         return None
-    mine, theirs = pair.train.resizes[-1], pair.deploy.resizes[-1]
-    a, b = FILTERS[mine.filter], FILTERS[theirs.filter]
-    if a.family != b.family and any(_filters_differ(mine.filter, theirs.filter, plan) for plan, _ in resampled):
+    train, deploy = pair.train.resizes[-1], pair.deploy.resizes[-1]
+    a, b = FILTERS[train.filter], FILTERS[deploy.filter]
+    if a.family != b.family and any(_filters_differ(train.filter, deploy.filter, plan) for plan, _ in resampled):
         if (a.closed or b.closed) and _KIND.get(a.kernel, a.kernel) == _KIND.get(b.kernel, b.kernel):
             return "maybe", "The filters are of one kind, but DeepStream's is closed and probably gives other pixels."
         if (a.closed or b.closed) and a.antialias and b.antialias:
@@ -129,9 +129,9 @@ def _filter(pair: _Pair) -> Found:
         return "maybe", "One side resamples twice, which softens images that do not arrive at the size in between."
     if a.closed or b.closed:
         return None
-    if (mine.filter, pair.train.float_resize) != (theirs.filter, pair.deploy.float_resize):
+    if (train.filter, pair.train.float_resize) != (deploy.filter, pair.deploy.float_resize):
         return "rounding", "The filters give the same picture here, up to rounding."
-    if mine.passes != theirs.passes and mine.filter.startswith("pillow") and a.kernel != "nearest":
+    if train.passes != deploy.passes and train.filter.startswith("pillow") and a.kernel != "nearest":
         return "rounding", "These Pillow versions round in a different order on some shapes."
     return None
 

@@ -110,14 +110,18 @@ def _channels(facets: Facets) -> str:
     return "grey, repeated in three channels" if facets.grey else facets.order
 
 
-def _normalization(facets: Facets) -> str:
+def describe_arithmetic(facets: Facets) -> str:
     parts = ["subtract a mean image"] if facets.mean_image else []
     if any(facets.mean):
         parts.append(f"subtract {_per_channel(facets, facets.mean)}")
     if set(facets.scale) != {1}:
         parts.append(f"divide by {_per_channel(facets, tuple(1 / scale for scale in facets.scale))}")
+    return ", then ".join(parts) or "raw pixels"
+
+
+def _normalization(facets: Facets) -> str:
     low, high = facets.value_range
-    return f"{', then '.join(parts) or 'raw pixels'} (range {low:.4g} to {high:.4g})"
+    return f"{describe_arithmetic(facets)} (range {low:.4g} to {high:.4g})"
 
 
 def _per_channel(facets: Facets, rgb: Rgb) -> str:

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from unskew.data.samples import Sample
-from unskew.formats.tao.training import Training
+from unskew.formats.tao.training import TrainingConfig
 from unskew.pixels.decode import decode
 from unskew.pixels.preprocessor import Preprocessor, cores
 from unskew.recipe import Crop, Exactly, Output, Resize, Size
@@ -38,7 +38,7 @@ def steps_per_epoch(images: int, batch: int, processes: int) -> int:
     return min(math.ceil(images / (batch * processes)), images // (LEAST_BATCH * processes))
 
 
-def orders(images: int, training: Training, epochs: range, processes: ProcessGroup) -> Iterator[Order]:
+def orders(images: int, training: TrainingConfig, epochs: range, processes: ProcessGroup) -> Iterator[Order]:
     """Each image once an epoch. Batches are made nearly equal, so that no process is left with an empty last one."""
     batches = steps_per_epoch(images, training.batch, processes.size) * processes.size
     for epoch in epochs:
@@ -49,7 +49,7 @@ def orders(images: int, training: Training, epochs: range, processes: ProcessGro
 class Batches:
     """Indexing it with an `Order` does the CPU's part, and `stream` does both."""
 
-    def __init__(self, samples: list[Sample], training: Training, facets: Facets) -> None:
+    def __init__(self, samples: list[Sample], training: TrainingConfig, facets: Facets) -> None:
         """Without a random crop, the pictures are made by the moves of `facets`."""
         self.samples, self.training, self.facets = samples, training, facets
         output = Output(dtype="uint8" if facets.levels == 255 else "float32")

@@ -65,21 +65,21 @@ def train_model(
     request = TrainRequest(
         Path(spec), Path(output), Path(data) if data else None, source, recipe, epochs, amp, resume, force
     )
-    with joined(first) as team:
-        if team.size > 1 and gpus > 1:
+    with joined(first) as processes:
+        if processes.size > 1 and gpus > 1:
             raise UnskewError("torchrun has started the processes already. Drop --gpus.")
         job = prepare(request)
-        if len(job.images.train) < (least := LEAST_BATCH * team.size * gpus):
+        if len(job.images.train) < (least := LEAST_BATCH * processes.size * gpus):
             raise UnskewError(f"{len(job.images.train)} training images are too few. Give at least {least}.")
         notes = (*job.notes, *["Mixed precision has no effect on the CPU."] * (amp and first.kind == "cpu"))
-        for note in notes if team.leads else ():
+        for note in notes if processes.is_main else ():
             tell(f"note: {note}")
-        check_readable(job.images, job.pipeline.recipe.decode, team)
+        check_readable(job.images, job.pipeline.recipe.decode, processes)
         if gpus > 1:
             spawn(partial(_fit_copy, job, tell), first, gpus)
         else:
-            _fit(job, tell, team)
-    if not team.leads:
+            _fit(job, tell, processes)
+    if not processes.is_main:
         return None
     record = _export(Checkpoint.read(job.checkpoint), job.model)
     assert record.validation
@@ -90,11 +90,11 @@ def train_model(
     )
 
 
-def _fit(job: "TrainJob", tell: Tell, team: "ProcessGroup") -> None:
+def _fit(job: "TrainJob", tell: Tell, processes: "ProcessGroup") -> None:
     from unskew.train.loop import Trainer
 
-    for record in Trainer(job, team).epochs():
-        if team.leads:
+    for record in Trainer(job, processes).epochs():
+        if processes.is_main:
             last = record.epochs[-1]
             tell(
                 f"epoch {last.number} of {job.training.epochs}: loss {last.loss:.4f}, validation loss "
@@ -102,9 +102,9 @@ def _fit(job: "TrainJob", tell: Tell, team: "ProcessGroup") -> None:
             )
 
 
-def _fit_copy(job: "TrainJob", tell: Tell, team: "ProcessGroup") -> None:
+def _fit_copy(job: "TrainJob", tell: Tell, processes: "ProcessGroup") -> None:
     """torch hands tensors to new processes in shared memory, where each would step the same weights."""
-    _fit(deepcopy(job), tell, team)
+    _fit(deepcopy(job), tell, processes)
 
 
 def _export(checkpoint: "Checkpoint", path: Path) -> "Record":

@@ -24,7 +24,7 @@ class ProcessGroup(NamedTuple):
     here: int = 1  # how many share this machine
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def share(self, items: list[T]) -> list[T]:
@@ -51,27 +51,27 @@ def pick_device(name: str | None, gpus: int) -> Device:
 
 @contextmanager
 def joined(device: Device) -> Iterator[ProcessGroup]:
-    """The team that torchrun's environment describes, or else this process alone."""
+    """The process group that torchrun's environment describes, or else this process alone."""
     rank, local = (int(os.environ.get(name, 0)) for name in ("RANK", "LOCAL_RANK"))
     size, here = (int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"))
-    with _meeting(ProcessGroup(_nth(device, local), rank, size, here), "env://") as team:
-        yield team
+    with _initialised(ProcessGroup(_nth(device, local), rank, size, here), "env://") as group:
+        yield group
 
 
 def spawn(work: Callable[[ProcessGroup], object], device: Device, processes: int) -> None:
     """Run `work` in that many new processes on this machine."""
     with TemporaryDirectory() as folder:
         try:
-            multiprocessing.spawn(_member, (work, device, processes, Path(folder, "meeting").as_uri()), processes)
+            multiprocessing.spawn(_worker, (work, device, processes, Path(folder, "rendezvous").as_uri()), processes)
         except (multiprocessing.ProcessRaisedException, multiprocessing.ProcessExitedException) as error:
             cause = str(error).strip().rpartition(f"{UnskewError.__name__}: ")[2]
             raise UnskewError(cause) from error
 
 
-def _member(rank: int, work: Callable[[ProcessGroup], object], device: Device, size: int, address: str) -> None:
+def _worker(rank: int, work: Callable[[ProcessGroup], object], device: Device, size: int, address: str) -> None:
     torch.set_num_threads(max(1, torch.get_num_threads() // size))
-    with _meeting(ProcessGroup(_nth(device, rank), rank, size, size), address) as team:
-        work(team)
+    with _initialised(ProcessGroup(_nth(device, rank), rank, size, size), address) as group:
+        work(group)
 
 
 def _nth(first: Device, index: int) -> Any:
@@ -79,15 +79,15 @@ def _nth(first: Device, index: int) -> Any:
 
 
 @contextmanager
-def _meeting(team: ProcessGroup, address: str) -> Iterator[ProcessGroup]:
-    on_gpu = team.device.type == "cuda"
+def _initialised(group: ProcessGroup, address: str) -> Iterator[ProcessGroup]:
+    on_gpu = group.device.type == "cuda"
     if on_gpu:
-        torch.cuda.set_device(team.device)
-    if team.size == 1 or distributed.is_initialized():
-        yield team
+        torch.cuda.set_device(group.device)
+    if group.size == 1 or distributed.is_initialized():
+        yield group
         return
-    distributed.init_process_group("nccl" if on_gpu else "gloo", address, world_size=team.size, rank=team.rank)
+    distributed.init_process_group("nccl" if on_gpu else "gloo", address, world_size=group.size, rank=group.rank)
     try:
-        yield team
+        yield group
     finally:
         distributed.destroy_process_group()

@@ -65,9 +65,9 @@ def check_readable(images: ClassFolders, how: Decode, processes: ProcessGroup) -
             return str(error)
         return None
 
-    mine = processes.share(images.train + images.val)
-    checked = prefetch(fault, mine, _AHEAD)
-    found = list(filter(None, with_progress(checked, "Reading images", len(mine)) if processes.leads else checked))
+    own = processes.share(images.train + images.val)
+    checked = prefetch(fault, own, _AHEAD)
+    found = list(filter(None, with_progress(checked, "Reading images", len(own)) if processes.is_main else checked))
     if faults := sorted(fault for part in processes.gather(found) for fault in part):
         lines = [*faults[:_FAULTS_SHOWN], *["..."] * (len(faults) > _FAULTS_SHOWN)]
         raise UnskewError("\n".join([f"{count(len(faults), 'image')} cannot be read. Repair or remove:", *lines]))

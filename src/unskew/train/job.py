@@ -12,7 +12,7 @@ from unskew.files import refuse_overwriting
 from unskew.formats import recipe_file
 from unskew.formats.deepstream.writer import MODEL
 from unskew.formats.pipeline import Pipeline
-from unskew.formats.tao.training import Training, read_training
+from unskew.formats.tao.training import TrainingConfig, read_training
 from unskew.read_recipe import RecipeLike
 from unskew.recipe import Exactly, Recipe, Resize
 from unskew.recipe.describe import describe
@@ -46,7 +46,7 @@ class TrainRequest:
 
 @dataclass(frozen=True)
 class TrainJob:
-    training: Training
+    training: TrainingConfig
     pipeline: Pipeline  # validation's, and the exported model's
     facets: Facets  # of training's pictures, where it takes no random crop
     images: ClassFolders
@@ -152,7 +152,7 @@ def _weights_in_spec(name: str, spec: Path, notes: list[str]) -> str | None:
     return None
 
 
-def _untrained(training: Training, pipeline: Pipeline, request: TrainRequest) -> Start:
+def _untrained(training: TrainingConfig, pipeline: Pipeline, request: TrainRequest) -> Start:
     if training.architecture not in ARCHITECTURES:
         cause = unknown_choice("architecture", training.architecture, ARCHITECTURES)
         raise UnskewError(f"{cause} Or give --pretrained timm:NAME.", request.spec)
@@ -167,7 +167,7 @@ def _architecture_notes(asked: str, built: str) -> list[str]:
     return [f"timm has no {asked}, so {built} stands in for it."] if row.stand_in else []
 
 
-def _check_resumable(checkpoint: Checkpoint, pipeline: Pipeline, training: Training) -> None:
+def _check_resumable(checkpoint: Checkpoint, pipeline: Pipeline, training: TrainingConfig) -> None:
     record, own = checkpoint.record, checkpoint.pipeline
     same = {
         "preprocessing": own.recipe == pipeline.recipe,

@@ -65,7 +65,7 @@ class Trainer:
                     raise UnskewError(f"the loss stopped being a number in epoch {index + 1}. Lower learning_rate.")
                 epoch = Epoch(index + 1, images, seconds, rate, loss, val_loss, validation.top1)
                 record = record.model_copy(update={"epochs": (*record.epochs, epoch), "validation": validation})
-                if self.processes.leads:
+                if self.processes.is_main:
                     write_checkpoint(job.checkpoint, record, self.network, self.optimizer)
                     job.model.unlink(missing_ok=True)  # an earlier run's
                 yield record
@@ -77,7 +77,7 @@ class Trainer:
         self.network.train()
         for norm in self.norms:
             norm.train(not training.frozen_norms)
-        if processes.leads:
+        if processes.is_main:
             batches = with_progress(batches, f"Epoch {epoch + 1} of {training.epochs}", self.steps)
         total, seen = torch.zeros((), device=processes.device), 0
         for step, (images, truths, own) in enumerate(batches, epoch * self.steps):

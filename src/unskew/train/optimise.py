@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from unskew.formats.tao.training import Training
+from unskew.formats.tao.training import TrainingConfig
 from unskew.train.network import is_depthwise, layers_of
 
 _KERAS_EPSILON = 1e-7  # for a spec with none, where 0 would divide by zero
 _WARM_START = 3e-4
 
 
-def penalised_weights(network: Any, training: Training) -> list[Any]:
+def penalised_weights(network: Any, training: TrainingConfig) -> list[Any]:
     """Kernels only. To Keras a depthwise convolution is no Conv2D."""
     by_scope = {
         "conv2d": [layer for layer in layers_of(network, nn.Conv2d).values() if not is_depthwise(layer)],
@@ -23,7 +23,7 @@ def penalised_weights(network: Any, training: Training) -> list[Any]:
     return [layer.weight for layer in layers if layer.weight.requires_grad]
 
 
-def make_optimizer(network: Any, training: Training) -> Any:
+def make_optimizer(network: Any, training: TrainingConfig) -> Any:
     """It applies an L2 penalty itself: the gradient of d * sum(w * w) is torch's weight decay of 2 d."""
     decayed = penalised_weights(network, training) if training.penalty == "l2" else []
     among = set(decayed)
@@ -39,7 +39,7 @@ def make_optimizer(network: Any, training: Training) -> Any:
     return torch.optim.RMSprop(groups, 0.0, numbers["rho"], epsilon)
 
 
-def learning_rate(training: Training, step: int, steps: int, processes: int) -> float:
+def learning_rate(training: TrainingConfig, step: int, steps: int, processes: int) -> float:
     name, numbers = training.schedule
     peak, progress, warm = numbers["learning_rate"] * processes, step / steps, numbers.get("soft_start", 0)
     floor = peak * numbers["min_lr_ratio"] if name == "cosine" else _WARM_START

@@ -160,7 +160,9 @@ def _proven(fault: CheckFinding, total: Tally | None, rest: Tally | None, tolera
 
 def _unexplained(apart: float, rest: Tally | None, tolerance: float) -> CheckFinding:
     size = (
-        f"The outputs are off by {100 * apart:.2g}% of their spread." if apart < 1 else "The outputs are unlike ours."
+        f"The outputs are off by {100 * apart:.2g}% of their spread."
+        if apart < 1
+        else "The outputs are unlike training's."
     )
     if rest is None:
         return replace(UPSTREAM, notes=(size,))

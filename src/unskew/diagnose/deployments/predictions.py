@@ -30,7 +30,7 @@ _PREDICTIONS = re.compile(
     rb'\A\W*\{[^\n]*?"predictions"\s*:|\A\W*\[\s*(\]\s*\Z|\{.*?"(predictions|image_id)"\s*:)', re.DOTALL
 )
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
-_UNEXPLAINED = replace(UPSTREAM, summary="No slip in the post-processing that unskew knows explains these changes.")
+_UNEXPLAINED = replace(UPSTREAM, summary="No fault in the post-processing that unskew knows explains these changes.")
 
 
 class PredictionFile(Deployment):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from unskew.diagnose.guess.candidates import NORMALIZATIONS, Choices
 from unskew.graph.inspect import describe_onnx
-from unskew.recipe.describe import describe
+from unskew.recipe.describe import describe_arithmetic
 from unskew.recipe.facets import Facets, facets_of
 from unskew.recipe.hybrid import level_gap
 from unskew.recipe.steps import Normalize, Recipe
@@ -42,7 +42,7 @@ def graph_evidence(
             if usual := _completes(facets, inside):
                 found.favoured[name] = f"the model's own arithmetic turns this into {usual}"
         if _takes(NORMALIZATIONS["0 to 255"], inside):
-            words = describe(facets_of(Recipe((inside,))), "normalization").split(" (")[0]
+            words = describe_arithmetic(facets_of(Recipe((inside,))))
             found.notes.append(f"The model has preprocessing built in, here read as RGB: {words}.")
     if norm := first_norm(model):
         distances = {name: norm.distance(tensors(name)) for name in choices}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unskew.findings import Finding, Snippet
-from unskew.formats.tao.inputs import RCNN_IMAGE, Fields, length
+from unskew.formats.tao.inputs import RCNN_IMAGE, SizeFields, length
 from unskew.formats.tao.spec import Parts, Spec
 from unskew.recipe import Cover, Crop, Exactly, Fit, Pad, Resize, Scale, ShortSide, Size
 from unskew.recipe.filters import FilterName
@@ -181,7 +181,7 @@ def _unet_options(spec: Spec) -> tuple[bool, bool, FilterName]:
 
 def detr(spec: Spec, command: str) -> Parts:
     """DINO and Deformable DETR keep the image's shape, unless the command's own block gives a size."""
-    fixed = Fields(f"{command}.input_")(spec).size
+    fixed = SizeFields(f"{command}.input_")(spec).size
     if fixed:
         yield Resize(Exactly(spec.given_size or fixed), "pillow_bilinear")
         return

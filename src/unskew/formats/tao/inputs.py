@@ -11,7 +11,7 @@ RCNN_IMAGE = "model_config.input_image_config"
 
 
 @dataclass(frozen=True)
-class Fields:
+class SizeFields:
     """A field for each value, named `prefix` plus height, width and so on."""
 
     prefix: str
@@ -82,23 +82,23 @@ def classifier_tf2(spec: Spec) -> InputShape:
     if tao4:
         depth = spec.get("model.input_image_depth", "decode").choice({"8": 8, "16": 16}, 8)
         return _channels_and_size(tao4)._replace(depth=depth)
-    return Fields("model.input_", "channels", "image_depth", Size(256, 256))(spec)
+    return SizeFields("model.input_", "channels", "image_depth", Size(256, 256))(spec)
 
 
 def efficientdet_tf2(spec: Spec) -> InputShape:
     tao4 = spec.get("dataset.image_size", "geometry")
-    return InputShape(size_of(tao4)) if tao4 else Fields("model.input_", default=Size(512, 512))(spec)
+    return InputShape(size_of(tao4)) if tao4 else SizeFields("model.input_", default=Size(512, 512))(spec)
 
 
 def detr(spec: Spec) -> InputShape:
     """The size of the exported model, which an engine's spec repeats."""
-    engine = Fields("gen_trt_engine.input_")(spec)
-    return engine if engine.size else Fields("export.input_", default=Size(544, 960))(spec)
+    engine = SizeFields("gen_trt_engine.input_")(spec)
+    return engine if engine.size else SizeFields("export.input_", default=Size(544, 960))(spec)
 
 
 def faster_rcnn(spec: Spec) -> InputShape:
     channels = spec.get(f"{RCNN_IMAGE}.image_type", "channels").choice({"RGB": 3, "GRAY_SCALE": 1}, 3)
-    return Fields(f"{RCNN_IMAGE}.size_height_width.")(spec)._replace(channels=channels)
+    return SizeFields(f"{RCNN_IMAGE}.size_height_width.")(spec)._replace(channels=channels)
 
 
 def _channels_and_size(node: Node) -> InputShape:

@@ -7,7 +7,7 @@ from functools import partial
 from unskew.formats.tao import classes, geometry, inputs, mmlab, values
 from unskew.formats.tao.classes import BACKGROUND, Mapped, OnDisk
 from unskew.formats.tao.geometry import LETTERBOX_GREY, LETTERBOX_MEAN, CentreCrop, Letterbox, Stretch
-from unskew.formats.tao.inputs import Fields, OneField
+from unskew.formats.tao.inputs import OneField, SizeFields
 from unskew.formats.tao.spec import InputShape, Part, Parts, Spec
 from unskew.formats.tao.values import (
     BGR,
@@ -68,7 +68,7 @@ _CLASSIFIER = Head("classification", "classifier")
 
 # Detectors and LPRNet on TensorFlow 1
 
-_OUTPUT = Fields("augmentation_config.output_", "channel")
+_OUTPUT = SizeFields("augmentation_config.output_", "channel")
 _MEAN = Caffe("augmentation_config.image_mean")
 _LETTERBOX_INFERENCE: Route = (Letterbox("pillow_lanczos"), BGR, _MEAN)
 _NMS = {
@@ -135,7 +135,7 @@ _GRIDBOX: Route = (_LANCZOS, RGB, TO_UNIT)
 _DETECTNET = Network(
     "detectnet_v2",
     ("cost_function_config", "bbox_rasterizer_config", "model_config.objective_set"),
-    Fields("augmentation_config.preprocessing.output_image_", "channel"),
+    SizeFields("augmentation_config.preprocessing.output_image_", "channel"),
     _stages((RGB, _FLOAT, geometry.detectnet_evaluate, TO_UNIT), _GRIDBOX, _GRIDBOX, _GRIDBOX),
     Head("detection", "detectnet"),
     classes.detectnet,
@@ -144,7 +144,7 @@ _DETECTNET = Network(
 _DETECTNET_INFERENCE = replace(
     _DETECTNET,
     evidence=("inferencer_config",),
-    input=Fields("inferencer_config.image_", "channels"),
+    input=SizeFields("inferencer_config.image_", "channels"),
     stages=_stages(None, _GRIDBOX, _GRIDBOX, _GRIDBOX),
     labels=classes.detectnet_inference,
 )
@@ -196,7 +196,7 @@ _UNET_TRAINING: Route = (RGB, _FLOAT, values.Unet(geometry.unet_evaluate, grey_f
 _UNET = Network(
     "unet",
     ("model_config.model_input_width", "model_config.model_input_height", "dataset_config.data_class_config"),
-    Fields("model_config.model_input_", "channels"),
+    SizeFields("model_config.model_input_", "channels"),
     _stages(
         _UNET_TRAINING,
         _UNET_TRAINING,

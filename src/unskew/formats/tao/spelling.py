@@ -1,4 +1,4 @@
-"""Fields that are nearly the name of one that decides the recipe."""
+"""SizeFields that are nearly the name of one that decides the recipe."""
 
 import difflib
 import re

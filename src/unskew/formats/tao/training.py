@@ -80,7 +80,7 @@ class Method(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingConfig:
     architecture: str  # as in resnet_18, vgg_16_bn or efficientnet_b0
     pretrained: str
     dropout: float
@@ -110,7 +110,7 @@ class Training:
     unused: tuple[str, ...]  # the spec's other fields, each with its line
 
 
-def read_training(path: Path) -> Training:
+def read_training(path: Path) -> TrainingConfig:
     document = Document.read(path)
     spec, network = open_spec(document) if recognises(document) else (None, "")
     if spec is None or network not in _FORMS:
@@ -124,7 +124,7 @@ class _Reader:
     spec: Spec
     form: _Form
 
-    def read(self) -> Training:
+    def read(self) -> TrainingConfig:
         spec, form, train = self.spec, self.form, self.form.train
         optimizer, in_optimizer = self.method(f"{train}.{form.optimizer}", "optimizer", _OPTIMIZERS)
         schedule, in_schedule = self.method(f"{train}.lr_config", "scheduler", _SCHEDULES)
@@ -133,7 +133,7 @@ class _Reader:
         penalty = spec.get(f"{train}.reg_config.type").choice(kinds, "l2" if form is _TF2 else None)
         random_crop = self.flag(f"{form.augment}.enable_random_crop")
         folders = (spec.get(f"{form.data}.{split}_dataset_path").text("") for split in ("train", "val"))
-        return Training(
+        return TrainingConfig(
             architecture=self.architecture(),
             pretrained=spec.get(f"{train}.pretrained_model_path").text("") or spec.get(f"{train}.checkpoint").text(""),
             dropout=self.number(f"{form.model}.dropout", *_BELOW_ONE),
