@@ -97,8 +97,8 @@ def _matched(path: Path, images: Sequence[Path], train: Recipe) -> tuple[DumpLay
         if aligned:
             break
     raise UnskewError(
-        f"tensor {len(aligned) + 1} does not show {images[len(aligned)]}. Give --images in the order in which they were "
-        "fed. If they are, the tensor is mirrored, scrambled, wrapped around or not finite, or the photo is too "
+        f"tensor {len(aligned) + 1} does not show {images[len(aligned)]}. Give --images in the order in which they "
+        "were fed. If they are, the tensor is mirrored, scrambled, wrapped around or not finite, or the photo is too "
         "plain: try the images of `unskew show RECIPE --probe-images DIR`.",
         path,
     )

@@ -1,7 +1,7 @@
 """The geometries that real code has, with their numbers taken from what was measured.
 
-A geometry is a plausible sequence of resizes, crops and pads, right to within a pixel or two. Its variants are the ways of
-rounding it, between which only the pixels can decide.
+A geometry is a plausible sequence of resizes, crops and pads, right to within a pixel or two. Its variants are the
+ways of rounding it, between which only the pixels can decide.
 """
 
 import math

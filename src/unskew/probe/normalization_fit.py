@@ -89,7 +89,7 @@ class NormalizationFit:
 def fit_normalization(
     colours: Array, values: Array, orders: Sequence[Order] = ("RGB", "BGR", "GRAY")
 ) -> NormalizationFit | None:
-    """The normalisation that best takes source `colours` [n, 3] to `values` [n, channels]. On a tie the earlier order wins."""
+    """The best fit from source `colours` [n, 3] to `values` [n, channels]. On a tie the earlier order wins."""
     if not np.isfinite(values).all() or not np.ptp(values, axis=0).all():
         return None
     fits = []
