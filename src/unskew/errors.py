@@ -63,3 +63,9 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
         raise UnskewError(
             f"{purpose} needs {module} ({error}). Install it with: pip install 'unskew[{extra}]'"
         ) from error
+
+
+def refuse_pointer(start: bytes, file: object = None) -> None:
+    """A clone made without Git LFS has small text files in place of models and images."""
+    if start.startswith(b"version https://git-lfs"):
+        raise UnskewError("is a Git LFS pointer, and not the file itself. Fetch it with: git lfs pull", file)

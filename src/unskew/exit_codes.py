@@ -3,7 +3,7 @@
 from collections.abc import Sized
 
 SUCCESS, SKEW, BAD_INPUT, UNKNOWN = range(4)
-BROKEN_PIPE = 141  # as the shell reports it
+INTERRUPTED, BROKEN_PIPE = 130, 141  # as the shell reports them
 
 _BY_VERDICT = {"skew": SKEW, "missed": SKEW, "unknown": UNKNOWN}
 

@@ -30,6 +30,20 @@ UNSTATED = Origin("unstated")
 
 
 @dataclass(frozen=True)
+class Assumption:
+    """Something that had to be taken for granted. No verdict may rest on it.
+
+    A difference in one of the `facets` is `unknown`, and so is their agreement. If `only_if_different`, agreeing
+    with the other side confirms the assumption.
+    """
+
+    facets: tuple[Facet, ...]
+    what: str  # a sentence
+    settle: str  # a sentence that says how to settle it
+    only_if_different: bool = False
+
+
+@dataclass(frozen=True)
 class SetKey:
     """Set a key of a config. `key` is nvinfer's name for it, and `text` is the line in the file's own syntax."""
 

@@ -4,10 +4,12 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from unskew.backends.base import Backend, blamed
 from unskew.backends.device import Device
@@ -19,12 +21,16 @@ from unskew.tasks.predictions import Labels
 
 _MASK = Tensor("pixel_mask", (None, None, None), "int64")
 _ANSWERS = ("logits", "pred_logits", "pred_boxes", "out")  # libraries return features and losses beside these
+_LAYER = re.compile(r"^(addmm|mm|bmm|mv|addmv|matmul|linear|conv)")
+_BOUNDING = re.compile(r"sigmoid|softmax|tanh|erf|clamp|^exp_?\.")
 _LARGE_GPU_BYTES = 30 << 30
 _LEAST_ROWS = 300  # torchvision's detectors give at most this many boxes by default
 
 
 class TorchBackend(Backend):
     """Outputs are known only once the module has run, so the signature may list none."""
+
+    _has_run = False
 
     def __init__(self, name: str, module: Any, signature: Signature, device: Device) -> None:
         self.name, self.signature, self.where, self.batch_limit = name, signature, device, device.batch_limit
@@ -61,6 +67,9 @@ class TorchBackend(Backend):
             images = images.to(self.float_type)
         with blamed(self.name, "PyTorch cannot run it"), torch.no_grad(), evaluating(self.module), without_tf32():
             outputs = by_name(self.module(images, **tensors))
+            if not self._has_run:
+                self._has_run = True
+                self._mark_logits(outputs, lambda: self.module(images, **tensors))
         arrays = {name: _as_array(tensor, wait=tensor.device != self.gpu) for name, tensor in outputs.items()}
         copied = self.gpu and torch.cuda.current_stream(self.gpu).record_event()
 
@@ -71,6 +80,29 @@ class TorchBackend(Backend):
             return arrays
 
         return finish
+
+    def _mark_logits(self, outputs: Mapping[str, Any], forward: Callable[[], object]) -> None:
+        """A lone score of 0.4 may be a logit or a probability. The operators that the module runs tell which."""
+        lone = [name for name, tensor in outputs.items() if tensor.shape[1:2] in ((), (1,))]
+        if not lone or not any(outputs[name].is_floating_point() for name in lone):
+            return
+        with _Operators() as seen:
+            forward()
+        layers = [at for at, name in enumerate(seen.names) if _LAYER.search(name) and len(outputs) == 1]
+        if not any(map(_BOUNDING.search, seen.names[max(layers, default=0) :])):
+            declared = {tensor.name: tensor for tensor in self.signature.outputs}
+            logits = {name: declared.get(name, Tensor(name, (), ""))._replace(unit_range=False) for name in lone}
+            self.signature = replace(self.signature, outputs=tuple((declared | logits).values()))
+
+
+class _Operators(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: list[str] = []
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.names.append(operator.__name__)
+        return operator(*args, **(kwargs or {}))
 
 
 def module_signature(module: Any, channels: int | None) -> Signature:

@@ -8,7 +8,7 @@ from unskew.backends.base import Backend, ModelSource
 from unskew.backends.device import Device
 from unskew.errors import UnskewError
 from unskew.formats.etlt import NEW_EXPORT
-from unskew.formats.kinds import FileKind
+from unskew.formats.kinds import FOREIGN_MODELS, FileKind
 
 _FROM_TORCH = (
     "Load it in your own code and pass the module to unskew.Model, or export it to ONNX "
@@ -20,7 +20,13 @@ _BY_KIND: dict[FileKind, str] = {
     "zip": f"is an archive that holds no whole .pt2 program. If it is a checkpoint, it {_PICKLE}",
     "image": "is an image, not a model. The model comes first, and images after it.",
 }
+_FROM_DEVICE = (
+    "Give the ONNX model that it was made from. To check the converted one, run it on its device, save its outputs "
+    "with numpy.savez, and give that file as DEPLOY."
+)
 _BY_SUFFIX = {
+    **{suffix: f"is {what}, which unskew does not run. {_FROM_DEVICE}" for suffix, what in FOREIGN_MODELS.items()},
+    ".safetensors": "holds weights and no graph. Name its folder, as hf:./folder or timm:./folder.",
     ".uff": f"is a UFF model, which no current tool reads. To run it, {NEW_EXPORT}.",
     **dict.fromkeys((".tlt", ".hdf5"), f"is a training checkpoint. To run it, {NEW_EXPORT}."),
     ".zip": "is an archive. Unpack it, and name the model in it.",

@@ -18,7 +18,7 @@ from unskew.diagnose.result import CheckFinding
 from unskew.diagnose.verdict import ranked
 from unskew.errors import UnskewError, choose
 from unskew.exit_codes import exit_code
-from unskew.files import atomic, refuse_inputs
+from unskew.files import atomic, refuse_inputs, refuse_replacing
 from unskew.formats.calibration import (
     CALIBRATOR,
     Calibration,
@@ -27,6 +27,8 @@ from unskew.formats.calibration import (
     read_precisions,
 )
 from unskew.formats.engine import recipe_beside
+from unskew.formats.kinds import file_kind
+from unskew.formats.own_outputs import is_recipe_file
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.inspect import describe_onnx
 from unskew.read_cache import reading_once
@@ -83,6 +85,7 @@ def build_engine(
     dry_run: bool = False,
     audited: bool = True,
     converter: Converter | None = None,
+    force: bool = False,
     **options: "Unpack[ModelArguments]",
 ) -> BuildResult:
     """Build an ONNX model, an .etlt or an nvinfer config's model. With `dry_run`, only work out the command."""
@@ -131,6 +134,7 @@ def build_engine(
         if audited and any(finding.verdict == "skew" for finding in findings):
             return result
         if graph and not dry_run:
+            _protect(plan, force)
             return _built(result, plan, graph, pipeline)
         if graph:
             command = trtexec(plan)
@@ -208,6 +212,14 @@ def _command_notes(plan: BuildPlan, encrypted: bool) -> list[str]:
     if cache.tensorrt != target.version:
         notes.append(f"The cache's header is {cache.header}. If the device has another release, first: {rewrite}")
     return notes
+
+
+def _protect(plan: BuildPlan, force: bool) -> None:
+    """An engine with a recipe or a timing cache beside it is an earlier build."""
+    beside = recipe_beside(plan.engine)
+    is_earlier = any(path and path.is_file() for path in (beside, plan.timing_cache))
+    refuse_replacing(plan.engine, force, is_earlier=lambda path: is_earlier and file_kind(path) == "engine")
+    refuse_replacing(beside, force, is_earlier=is_recipe_file)
 
 
 def _built(result: BuildResult, plan: BuildPlan, graph: "onnx.ModelProto", pipeline: Pipeline | None) -> BuildResult:

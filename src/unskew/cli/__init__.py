@@ -1,6 +1,11 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import signal
 import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -19,7 +24,7 @@ from unskew.cli.recipes import prep, show
 from unskew.cli.run import run
 from unskew.cli.train import train
 from unskew.errors import UnskewError
-from unskew.exit_codes import BAD_INPUT, BROKEN_PIPE
+from unskew.exit_codes import BAD_INPUT, BROKEN_PIPE, INTERRUPTED
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, show, prep, check, guess, run, export, build, convert, quantize, train, prune):
@@ -47,11 +52,10 @@ def _main(
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="unskew")
+        with _stopping_cleanly():
+            app(arguments, prog_name="unskew")
     except SystemExit as stop:
-        if isinstance(stop.__context__, BrokenPipeError):
-            sys.exit(BROKEN_PIPE)  # and not typer's 1
-        raise
+        sys.exit(_exit_code(stop))
     except UnskewError as error:
         tell(f"error: {error}")
         sys.exit(BAD_INPUT)
@@ -62,3 +66,30 @@ def main(arguments: list[str] | None = None) -> None:
         # Python's own exit code for a crash is 1, which here would mean "skew".
         sys.excepthook(*sys.exc_info())
         sys.exit(BAD_INPUT)
+
+
+def _exit_code(stop: SystemExit) -> int | str | None:
+    """Typer, and any library that calls `sys.exit`, ends a failure with 1, which here would mean "skew"."""
+    cause = stop.__context__
+    if isinstance(cause, BrokenPipeError):
+        return BROKEN_PIPE
+    if isinstance(cause, typer.Exit) or stop.code in (0, None):
+        return stop.code
+    if isinstance(cause, typer.Abort):  # Typer's form of an EOFError
+        traceback.print_exception(cause.__cause__ or cause)
+    elif isinstance(stop.code, str):
+        tell(f"error: {stop.code}")
+    return stop.code if stop.code == INTERRUPTED else BAD_INPUT
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """SIGTERM, as from `docker stop` or `timeout`, acts like Ctrl-C: files are closed whole."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

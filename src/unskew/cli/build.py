@@ -42,6 +42,7 @@ def build(
     calibration_batch: Annotated[int | None, Option("-b", hidden=True)] = None,
     input_order: Annotated[str | None, Option("-i", hidden=True)] = None,
     strict: Annotated[bool, Option("-s", hidden=True)] = False,
+    force: options.Force = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -77,6 +78,7 @@ def build(
         dry_run=dry_run,
         audited=not no_audit,
         converter=Converter(outputs, input_order, calibration_batch, strict),
+        force=force,
         **given,
     )
     if result.command and not as_json:

@@ -18,6 +18,9 @@ def check(
     images: options.Images = None,
     annotations: options.Annotations = None,
     only: Annotated[str | None, Option(metavar="KIND,...", help="Compare only these, such as channels,filter.")] = None,
+    accept: Annotated[
+        list[str] | None, Option(metavar="CODE,...", help="Findings that are known and wanted, such as recipe.filter.")
+    ] = None,
     tolerance: options.Tolerance = 0.02,
     frame_size: options.FrameSize = None,
     train_stage: Annotated[str | None, Option("--train-stage", "--stage", help="TRAIN's stage.")] = None,
@@ -25,6 +28,7 @@ def check(
     ray: options.Ray = None,
     fix: Annotated[bool, Option("--fix", help="Print a patch to a DeepStream config, and nothing else.")] = False,
     report: options.Report = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -43,6 +47,7 @@ def check(
             images=images or None,
             annotations=annotations,
             only=only,
+            accept=",".join(accept or ()),
             tolerance=tolerance,
             frame_size=frame_size,
             train_stage=train_stage,

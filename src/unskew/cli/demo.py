@@ -13,6 +13,7 @@ from unskew.cli.output import emit, tell
 def demo(
     output: Annotated[Path, Option("-o", "--output", help="The folder for the demo's files.")] = Path("unskew-demo"),
     report: options.Report = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Run `check` on a built-in classifier with a faulty DeepStream config, offline."""
@@ -27,6 +28,6 @@ def demo(
     tell(f"$ {command}\n")
     result = check(train, deploy, images=images)
     emit(result, check_layout, as_json)
-    write_report(result, page := report or output / "report.html", images=images)
+    write_report(result, page := report or output / "report.html", images=images, force=force)
     tell(f"\nWrote {page}")
     tell(f"Now make the fixes in {deploy}, and run again:\n  {command}")

@@ -21,6 +21,7 @@ def evaluate(
     model: options.StandIns = None,
     ray: options.Ray = None,
     report: options.Report = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:

@@ -8,7 +8,8 @@ from typer import Option
 from unskew.cli import options
 from unskew.cli.output import emit, finish, tell
 from unskew.errors import UnskewError
-from unskew.files import atomic, refuse_inputs
+from unskew.files import atomic, refuse_replacing
+from unskew.formats.own_outputs import is_recipe_file
 
 
 @options.with_model_options()
@@ -22,6 +23,7 @@ def guess(
     annotations: options.Annotations = None,
     limit: Annotated[int, Option(help="The most images to use.")] = 96,
     report: options.Report = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -33,7 +35,7 @@ def guess(
     if output:
         if output.suffix.lower() != ".json":
             raise UnskewError("a recipe file is JSON. Name it x.json.", output)
-        refuse_inputs(output, [model, recipe, annotations, given["labels"]])
+        refuse_replacing(output, force, [model, recipe, annotations, given["labels"]], is_recipe_file)
     result = guess(model, images, annotations, recipe=recipe, limit=limit, **given)
     emit(result, guess_layout, as_json)
     if output:

@@ -5,15 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from unskew.errors import UnskewError
+from unskew.files import refuse_replacing
+from unskew.formats.own_outputs import is_report
 
 
-def _web_page(path: Path | None) -> Path | None:
-    """Checked before the work starts, so that a typing error costs no time and overwrites no input."""
+def _web_page(context: Context, path: Path | None) -> Path | None:
+    """Checked before the work starts, so that a typing error costs no time and overwrites nothing."""
     if path and path.suffix.lower() not in (".html", ".htm"):
         raise UnskewError("a report is a web page. Name it x.html.", path)
+    if path:
+        refuse_replacing(path, context.params.get("force", False), is_earlier=is_report)
     return path
 
 
@@ -46,7 +50,7 @@ Key = Annotated[str | None, Option("--key", envvar="UNSKEW_KEY", help="Your key 
 Report = Annotated[
     Path | None, Option("--report", metavar="x.html", callback=_web_page, help="Also write the result as a web page.")
 ]
-Force = Annotated[bool, Option("--force", help="Replace what is there already.")]
+Force = Annotated[bool, Option("--force", is_eager=True, help="Replace what is there already.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 
 

@@ -28,7 +28,7 @@ def finish(result: object, report: Path | None = None, **named: Any) -> NoReturn
     if report:
         from unskew.report.web_page import write_report
 
-        write_report(result, report, **named)
+        write_report(result, report, force=True, **named)  # the option was checked before the work
         tell(f"Wrote {report}")
     for problem in getattr(result, "unreadable", ()):
         tell(f"error: {problem}")

@@ -9,7 +9,8 @@ from typer import Argument, Option
 from unskew.cli import options
 from unskew.cli.output import emit, tell
 from unskew.errors import UnskewError
-from unskew.files import atomic, refuse_inputs
+from unskew.files import atomic, refuse_inputs, refuse_replacing
+from unskew.formats.own_outputs import MARK, is_drawn, is_recipe_file
 from unskew.read_cache import reading_once
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def show(
     probe_images: Annotated[
         Path | None, Option(metavar="DIR", help="Write images whose dumped tensors show a device's whole recipe.")
     ] = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -52,7 +54,8 @@ def show(
     resolved = resolve(model, argument, parsed)
     result = show(resolved.stated, image, resolved.source)
     if output:
-        refuse_inputs(output, [*resolved.files, image])
+        is_earlier = is_recipe_file if output.suffix.lower() == ".json" else is_drawn
+        refuse_replacing(output, force, [*resolved.files, image], is_earlier)
         _write(resolved.stated, image, output)
     emit(result, show_layout, as_json)
     if output:
@@ -60,7 +63,9 @@ def show(
     if probe_images:
         from unskew.probe.synthetic_images import write_probes
 
-        tell(f"Wrote {len(write_probes(probe_images))} images to {probe_images}. Dump their tensors in order, then:")
+        tell(
+            f"Wrote {len(write_probes(probe_images, force))} images to {probe_images}. Dump their tensors in order, then:"
+        )
         tell(f"  {shlex.join(['unskew', 'check', recipe, 'dump.bin', '--images', str(probe_images)])}")
 
 
@@ -74,7 +79,9 @@ def _write(pipeline: "Pipeline", image: Path | None, output: Path) -> None:
 
             temporary.write_text(dumps(pipeline), encoding="utf-8")
         else:
-            _picture(pipeline, image).save(temporary)
+            from unskew.pixels.picture import save_picture
+
+            save_picture(_picture(pipeline, image), temporary, MARK)
 
 
 def _picture(pipeline: "Pipeline", image: Path | None) -> "Image":
@@ -95,6 +102,7 @@ def prep(
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Images, or folders of them.")],
     output: Annotated[Path, Option("-o", "--output", help="x.npy, or x.bin for the bare values.")],
     model: options.Model = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -107,4 +115,4 @@ def prep(
     pipeline = load(recipe, model=model, **given)
     files = find_files(images)
     refuse_inputs(output, [recipe, model, *files])
-    emit(write_batch(pipeline, files, output), prep_layout, as_json)
+    emit(write_batch(pipeline, files, output, force), prep_layout, as_json)

@@ -34,12 +34,14 @@ def run(
     recipe: options.Recipe = None,
     model: options.StandIns = None,
     ray: options.Ray = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
     """Give a model's predictions for images, folders and videos."""
     from unskew.data.cluster import on_ray
     from unskew.data.inputs import find_inputs
+    from unskew.data.video import colour_note, is_video
     from unskew.report.destination import Destination
 
     files = find_inputs(inputs)
@@ -51,7 +53,9 @@ def run(
     if annotations and destinations[0].format != "coco":
         raise UnskewError("--annotations gives the ids for COCO results. Add -o x.json, or use eval to score a model.")
     loaded = open_model(source, recipe, model, given)
-    destinations[0].protect([*loaded.resolved.files, annotations])
+    destinations[0].protect([*loaded.resolved.files, annotations], force)
+    for note in filter(None, map(colour_note, filter(is_video, files))):
+        tell(f"note: {note}")
     dataset = _dataset(loaded, files, annotations) if annotations else None
     with on_ray(ray):
         code = _predict(loaded, files, destinations, dataset)

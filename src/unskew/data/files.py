@@ -1,7 +1,10 @@
 """Find the image files that paths stand for."""
 
+import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from unskew.errors import UnskewError
@@ -52,3 +55,26 @@ def _walk(folder: Path, suffixes: Collection[str], parents: tuple[Path, ...]) ->
             yield from _walk(path, suffixes, (*parents, real))
         elif path.suffix.lower() in suffixes and (entry.is_symlink() or entry.is_file()):  # a pipe would block
             yield path
+
+
+def without_copies(files: Sequence[Path]) -> list[int]:
+    """The place of the first file with each content. Only files of one size are read."""
+    sizes = [_size(file) for file in files]
+    times, first = Counter(sizes), dict[object, int]()
+    for at, (file, size) in enumerate(zip(files, sizes, strict=True)):
+        first.setdefault(digest(file) if times[size] > 1 else size, at)
+    return list(first.values())
+
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.is_file() else -1
+
+
+def digest(file: Path) -> object:
+    """Equal for files with the same content. Decoding will name a file that cannot be read."""
+    with suppress(OSError), file.open("rb") as data:
+        summed = hashlib.sha256()
+        while block := data.read(1 << 20):
+            summed.update(block)
+        return summed.digest() if data.tell() else file
+    return file

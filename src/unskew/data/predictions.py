@@ -58,9 +58,9 @@ class Deployed:
 
 def read_predictions(path: Path, samples: Sequence[Sample]) -> Deployed:
     with opened(path) as file:
-        data = file.read(MAX_BYTES + 1).removeprefix(codecs.BOM_UTF8)
-    if len(data) > MAX_BYTES:
-        raise UnskewError(f"is larger than {MAX_BYTES >> 30} GB, the limit for predictions.", path)
+        if path.stat().st_size > MAX_BYTES:
+            raise UnskewError(f"is larger than {MAX_BYTES >> 30} GB, the limit for predictions.", path)
+        data = file.read().removeprefix(codecs.BOM_UTF8)
     try:
         if not data.lstrip().startswith(b"["):
             return _from_records(list(_lines(data, path)), samples)

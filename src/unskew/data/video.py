@@ -1,9 +1,10 @@
 """A video's frames, as a player shows them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ VIDEO_SUFFIXES = frozenset({".avi", ".h264", ".h265", ".m4v", ".mkv", ".mov", ".
 # FFmpeg also opens playlists, which would make it read other files and the network.
 _FORMATS = "avi,h264,hevc,matroska,mov,mpeg,mpegts,mpegvideo"
 _MICROSECONDS = 1_000_000
+_BT709, _UNSPECIFIED = 1, 2  # FFmpeg's numbers for a colour matrix
 _USUAL_RATE = Fraction(25)
 _SLACK = 0.25  # seconds by which whole files end before their stated duration, besides their last frames
 
@@ -39,6 +41,20 @@ def frame_count(path: Path) -> int:
             return round((container.duration or 0) / _MICROSECONDS * _rate(container))
     except UnskewError:
         return 0
+
+
+def colour_note(path: Path) -> str | None:
+    """What had to be assumed of a video's colours."""
+    with suppress(UnskewError), _open(path) as container:  # reading it will name the damage
+        if _is_untagged_hd(container.streams.video[0].codec_context):
+            return f"{path} names no colour matrix. It is HD, so it is read as BT.709, as players do."
+    return None
+
+
+def _is_untagged_hd(video: Any) -> bool:
+    """The rule is mpv's. FFmpeg and OpenCV take BT.601 at any size."""
+    is_yuv = video.format is not None and not video.format.is_rgb
+    return is_yuv and video.colorspace == _UNSPECIFIED and (video.width >= 1280 or video.height > 576)
 
 
 def read_frames(path: Path) -> Iterator[Array]:
@@ -63,7 +79,12 @@ def read_frames(path: Path) -> Iterator[Array]:
                 damaged |= packet.is_corrupt
                 for frame in decoded:
                     frames, damaged = frames + 1, damaged or frame.is_corrupt
-                    rgb = reformatter.reformat(frame, format="rgb24", src_color_range=frame.color_range)
+                    rgb = reformatter.reformat(
+                        frame,
+                        format="rgb24",
+                        src_colorspace=_BT709 if _is_untagged_hd(frame) else None,
+                        src_color_range=frame.color_range,
+                    )
                     yield np.rot90(rgb.to_ndarray(), round(frame.rotation / 90))
         except av.FFmpegError:
             damaged = True

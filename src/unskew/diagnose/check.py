@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unskew.arguments import Argument, Script, live_value, parse_argument
-from unskew.codes import KINDS
+from unskew.codes import CODES, KINDS
 from unskew.data.annotations import ImageSet
 from unskew.data.files import Paths
 from unskew.diagnose.config_patch import export_command, patch_for
@@ -14,7 +14,7 @@ from unskew.diagnose.deployments import find_deployment
 from unskew.diagnose.deployments.ranges import with_named_ranges
 from unskew.diagnose.request import CheckRequest
 from unskew.diagnose.result import TOLERANCE, CheckResult
-from unskew.diagnose.verdict import conclude, ranked
+from unskew.diagnose.verdict import conclude, weighed
 from unskew.errors import UnskewError, choose_several, unknown_choice
 from unskew.formats.pipeline import Pipeline
 from unskew.read_cache import reading_once
@@ -37,6 +37,7 @@ def check(
     images: Paths | None = None,
     annotations: str | os.PathLike[str] | None = None,
     only: str | Iterable[str] | None = None,
+    accept: str | Iterable[str] = (),
     tolerance: float = TOLERANCE,
     frame_size: SizeLike | None = None,
     train_stage: str | None = None,
@@ -47,6 +48,7 @@ def check(
     """List what differs and, given a `model` and `images`, measure the share of decisions that it changes.
 
     With a `recipe`, `train` is the model as it was trained. `train_stage` is another name for `stage`.
+    Findings with a code in `accept` are listed, and are no part of the verdict.
     """
     kinds = KINDS if only is None else choose_several("kind", only, KINDS)
     if not kinds:
@@ -68,6 +70,7 @@ def check(
         kinds,
         tolerance,
         None if frame_size is None else parse_size(frame_size),
+        choose_several("code", accept, CODES),
     )
     result = run_check(request)
     return replace(result, patch=patch_for(result)) if fix else result
@@ -77,15 +80,17 @@ def run_check(request: CheckRequest, questions: Sequence[str] = ()) -> CheckResu
     """`questions` are the caller's own reasons to withhold an all-clear."""
     deployment = find_deployment(request)
     evidence = with_named_ranges(deployment, deployment.examine())
-    findings = ranked(finding for finding in evidence.findings if finding.kind in request.only)
-    evidence = replace(evidence, findings=findings, questions=[*evidence.questions, *questions])
+    findings = [finding for finding in evidence.findings if finding.kind in request.only]
+    evidence = weighed(
+        replace(evidence, findings=findings, questions=[*evidence.questions, *questions]), request.accept
+    )
     train, total = evidence.train or request.train.pipeline, evidence.total
     share, advised = total.share if total else None, export_command(request, evidence)
     return CheckResult(
-        *conclude(evidence, request.tolerance),
+        *conclude(evidence, request.tolerance, request.measuring_command),
         train=train.name,
         deploy=evidence.deploy.name if evidence.deploy else request.deploy.name,
-        findings=findings,
+        findings=tuple(evidence.findings),
         not_compared=tuple(evidence.not_compared),
         tolerance=request.tolerance,
         changed=share.value if share else None,

@@ -29,7 +29,11 @@ class ExportAdvice(NamedTuple):
 def export_command(request: CheckRequest, evidence: Evidence) -> ExportAdvice | None:
     """None unless a config is at fault in a way that its own keys cannot put right."""
     train, deploy, given = request.train.stated, evidence.deploy, request.train.options
-    beyond = (f.needs_export or (f.kind == "head" and not f.edits) for f in evidence.findings if not f.harmless)
+    beyond = (
+        f.needs_export or (f.kind == "head" and not f.edits)
+        for f in evidence.findings
+        if not (f.harmless or f.accepted)
+    )
     if deploy is None or deploy.deepstream.adviser is None or not any(beyond) or "geometry" in train.unstated:
         return None
     own = deploy.model and not request.train.model_given
@@ -86,7 +90,8 @@ def patch_for(result: CheckResult) -> Patch:
 
     left = []
     # Where two findings set one key the later wins: a repaired line, then the channels' offsets, then training's.
-    for finding in sorted(result.findings, key=lambda f: (f.kind != "config", f.kind == "normalization")):
+    wanted = (finding for finding in result.findings if not finding.accepted)
+    for finding in sorted(wanted, key=lambda f: (f.kind != "config", f.kind == "normalization")):
         applied = [] if finding.note else [apply(finding, edit) for edit in finding.edits]
         done = all(applied) if applied else finding.harmless
         if not done or (finding.needs_export and not finding.harmless):

@@ -1,5 +1,6 @@
 """Measure what each difference costs alone, and what all cost together."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from unskew.backends.base import Backend
@@ -17,6 +18,8 @@ from unskew.recipe.facets import FACETS, Facet, facets_of
 from unskew.recipe.hybrid import take
 from unskew.runtime.fit import fitted, misfit
 from unskew.runtime.predictor import Predictor
+
+_BEYOND_RECIPES = ("function.unexplained", "function.image-dependent")
 
 
 def measure_costs(request: CheckRequest, diff: StaticDiff, images: ImageSet, backend: Backend) -> Evidence:
@@ -44,19 +47,31 @@ def measure_costs(request: CheckRequest, diff: StaticDiff, images: ImageSet, bac
             return side(replace(trained, head=aligned.deploy))
         return side(trained, translated=True) if finding.code == "labels.order" else None
 
-    alone = {at: one for at, finding in enumerate(findings) if (one := side_with_only(finding))}
+    alone = {at: one for at, finding in enumerate(findings) if not finding.note and (one := side_with_only(finding))}
+    accepted = {finding.code: finding.kind for finding in findings if finding.code in request.accept}
     own_layout = diff.deploy.role == "deployment" or diff.deploy.function or any(f.kind == "layout" for f in findings)
-    whole = side(replace(diff.deploy, head=aligned.deploy if compares_heads else aligned.train), bool(own_layout), True)
-    comparison = reference.compare([*alone.values(), *([whole] if whole else [])], "Measuring")
+    head = aligned.deploy if compares_heads and "head.post-processing" not in accepted else aligned.train
+    deployed = replace(_without(diff, [facet for facet in FACETS if f"recipe.{facet}" in accepted]), head=head)
+    whole = side(deployed, bool(own_layout), "labels.order" not in accepted)
+
+    # A facet's cost is measured from training's recipe, or it would include what that recipe fails to explain.
+    apart = bool(alone and diff.train.function and not diff.train_is_exact)
+    comparison = reference.compare([*(() if apart else alone.values()), *([whole] if whole else [])], "Measuring")
+    each = comparison
+    if apart:
+        plain = reference.predictor.pipeline.with_recipe(reference.predictor.pipeline.recipe)
+        each = replace(reference, predictor=reference.predictor.with_pipeline(plain)).compare(
+            [*alone.values()], "Measuring"
+        )
 
     first, total = comparison.tallies[0], comparison.tallies[-1] if whole else None
-    for at, tally in zip(alone, comparison.tallies[1:], strict=False):
+    for at, tally in zip(alone, each.tallies[1:], strict=False):
         finding = findings[at]
         if finding.kind in FACETS and not tally.other_tensors and not finding.harmless:
             finding = replace(finding, notes=(*finding.notes, "It affects none of these images, but would others."))
         findings[at] = finding.measured(tally, request.tolerance)
     findings = [finding for finding in findings if not (finding.kind == "head" and finding.changed == 0)]
-    settled = total is not None and diff.settled_by_running
+    settled = total is not None and diff.settled_by_running and deployed.function == diff.deploy.function
     if total and settled:
         findings = _with_unexplained(findings, total, request.tolerance)
     faults, unreadable = function_faults(comparison.unreadable)
@@ -70,7 +85,18 @@ def measure_costs(request: CheckRequest, diff: StaticDiff, images: ImageSet, bac
         first.share.images,
         replace(diff.train, labels=diff.train.labels or reference.dataset.labels),
         diff.deploy,
+        assumptions=diff.assumptions,
+        unjudged=reference.unjudged,
+        leaves_out_accepted=all(code not in _BEYOND_RECIPES for code in accepted),
     )
+
+
+def _without(diff: StaticDiff, facets: Sequence[Facet]) -> Pipeline:
+    """The deployment, with these facets as training has them."""
+    train, deploy = facets_of(diff.train.recipe), facets_of(diff.deploy.recipe)
+    for facet in facets:
+        deploy = take(deploy, train, facet)
+    return diff.deploy.with_recipe(deploy.recipe()).with_deepstream(muxer=()) if facets else diff.deploy
 
 
 def _head_finding(diff: StaticDiff, train: str, deploy: str) -> CheckFinding:
@@ -91,11 +117,12 @@ def _with_unexplained(findings: list[CheckFinding], total: Tally, tolerance: flo
     real = [finding for finding in findings if not finding.harmless]
 
     def settled(finding: CheckFinding) -> CheckFinding:
-        if finding.kind not in FACETS or finding.changed is not None or finding.verdict != "unknown":
+        if finding.code not in _BEYOND_RECIPES:
             return finding
         if real == [finding]:
-            return finding.costing(total.share, tolerance)
-        return replace(finding, verdict="harmless") if judge(total.share, tolerance) == "harmless" else finding
+            return finding.measured(total, tolerance)
+        is_cleared = judge(total.share, tolerance) == "harmless"
+        return replace(finding, verdict="harmless", cleared=True) if is_cleared else finding
 
     return list(map(settled, findings))
 

@@ -1,9 +1,10 @@
 """What `check` was asked, as typed values."""
 
+import shlex
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unskew.arguments import Argument, File
+from unskew.arguments import Argument, File, Live
 from unskew.backends import find_source
 from unskew.backends.base import ModelSource
 from unskew.codes import KINDS, Kind
@@ -17,8 +18,6 @@ from unskew.runtime.folded import on_frames
 from unskew.runtime.options import ModelOptions
 from unskew.runtime.resolve import Resolved, loaded_model
 
-_MOST_SIZES = 300
-
 
 @dataclass(frozen=True)
 class CheckRequest:
@@ -29,6 +28,7 @@ class CheckRequest:
     only: tuple[Kind, ...] = KINDS
     tolerance: float = TOLERANCE
     frame_size: Size | None = None
+    accept: tuple[str, ...] = ()  # codes
 
     @property
     def local_model(self) -> ModelSource | None:
@@ -45,10 +45,10 @@ class CheckRequest:
 
     @cached_property
     def image_sizes(self) -> list[Size]:
-        """Those of an even sample of the images. Unreadable ones are reported when they are run."""
+        """Those of all the images. Unreadable ones are reported when they are run."""
         files = self.images.files if self.images else []
         sizes, errors = [], []
-        for file in files[:: -(-len(files) // _MOST_SIZES) or 1]:
+        for file in files:
             try:
                 sizes.append(image_size(file, self.train.pipeline.recipe.decode))
             except UnskewError as error:
@@ -65,6 +65,16 @@ class CheckRequest:
             raise UnskewError(f"{deploy_is}. To compare answers, give {' and '.join(lacking)}.", self.deploy.name)
         fed = on_frames(self.train.fed, frame or self.train.fed.frame_size)
         return Reference.open(self.train.backend(), fed, self.images, self.train.options.threshold)
+
+    @property
+    def measuring_command(self) -> str:
+        """This check, with what it lacks to measure costs."""
+        train, model = self.train.stated.name, self.local_model
+        if isinstance(self.deploy, Live) or (model and isinstance(model.argument, Live)):
+            return "unskew.check(..., model=MODEL, images=DIR)"
+        words = ["unskew", "check", train, self.deploy.name, "--model", model.name if model else "MODEL.onnx"]
+        images = self.images.paths[:1] if self.images and len(self.images.paths) == 1 else ["DIR"]
+        return shlex.join([*words, "--images", *map(str, images)])
 
     def refuse_only(self) -> None:
         if len(self.only) < len(KINDS):

@@ -1,5 +1,6 @@
 """What `check` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal
 
@@ -26,6 +27,8 @@ class CheckFinding(Finding):
     interval: tuple[float, float] | None = None
     boxes: dict[str, int] | None = None  # how many were lost, new, moved and relabelled
     accuracy: float | None = None
+    accepted: bool = False  # known and wanted, and so no part of the verdict
+    doubts: tuple[str, ...] = field(default=(), repr=False)  # why its measurement does not clear it
     slight: bool = field(default=False, repr=False)  # real, but ranked last until measured
     needs_export: bool = field(default=False, repr=False)  # its lines, if any, only come close
     cleared: bool = field(default=False, repr=False)  # more than rounding, and harmless only as measured alone
@@ -54,7 +57,15 @@ class CheckFinding(Finding):
     def measured(self, tally: Tally, tolerance: float) -> "CheckFinding":
         """With the cost, the kinds of change and the accuracy of a side that has this fault alone."""
         costed = self.costing(tally.share, tolerance)
-        return replace(costed, boxes=dict(tally.changes.kinds) or None, accuracy=tally.headline)
+        costed = replace(costed, boxes=dict(tally.changes.kinds) or None, accuracy=tally.headline)
+        grey = "Most of these images are grey, and cannot show the order of colours. Give colour images."
+        return costed.doubted([*tally.contrary_evidence, *[grey] * (self.kind == "channels" and tally.variety.is_grey)])
+
+    def doubted(self, doubts: Sequence[str]) -> "CheckFinding":
+        """A difference that was cleared only by its count of decisions is open again."""
+        if not (self.cleared and doubts):
+            return self
+        return replace(self, verdict="unknown", cleared=False, doubts=(*self.doubts, *doubts))
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ class Patch:
     left: tuple[str, ...]  # the fixes that it does not hold, or only in part
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CheckResult:
     """True in a test if the deployment is `same` or `harmless`: `assert unskew.check(train, deploy)`."""
 
@@ -88,6 +99,13 @@ class CheckResult:
     examples: tuple[Example, ...] = field(default=(), repr=False, compare=False)  # the images that changed most
     train_pipeline: Pipeline | None = field(default=None, repr=False, compare=False)
     deploy_pipeline: Pipeline | None = field(default=None, repr=False, compare=False)
+
+    def __repr__(self) -> str:
+        """What a failing `assert` shows. pytest keeps only the start and the end, so the codes come first."""
+        found = [one for one in self.findings if not (one.harmless or one.accepted)]
+        codes = f" [{', '.join(one.code for one in found)}]" if found else ""
+        details = [f"{one.summary} Fix: {' '.join([one.fix, *one.lines])}" for one in found]
+        return f"<{self.verdict}{codes}: {' | '.join([*details, *self.unreadable[:3], self.reason])}>"
 
     def __bool__(self) -> bool:
         return self.exit_code == SUCCESS

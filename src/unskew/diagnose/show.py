@@ -72,7 +72,7 @@ def show(pipeline: Pipeline, image: Source | None = None, source: ModelSource | 
         pipeline.head,
         pipeline.labels,
         tuple(sorted(findings, key=lambda finding: finding.harmless)),
-        pipeline.caveats,
+        (*(f"{one.what} {one.settle}" for one in pipeline.assumptions), *pipeline.caveats),
         tuple(map(show, pipeline.deepstream.secondaries)),
     )
 

@@ -9,7 +9,7 @@ from unskew.formats import darknet, deepstream, huggingface, tao, timm, ultralyt
 from unskew.formats.calibration import is_calibration
 from unskew.formats.engine import engine_metadata, recipe_beside
 from unskew.formats.etlt import describe_etlt
-from unskew.formats.kinds import FileKind, file_kind
+from unskew.formats.kinds import FOREIGN_MODELS, FileKind, file_kind
 from unskew.formats.pipeline import Options, Pipeline
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
@@ -19,14 +19,16 @@ from unskew.read_cache import once
 METADATA_KEY = "unskew"
 
 _ASK_FOR_CONFIG = "Give the config that it was trained or deployed with."
+_FOR_CHECKPOINTS = (
+    f"{_ASK_FOR_CONFIG} For Ultralytics, give the model from `yolo export format=onnx`, which records its recipe."
+)
 _NOT_RECIPES: dict[FileKind, str] = {
     "onnx": f"is an ONNX model that does not record its preprocessing. {_ASK_FOR_CONFIG} To check it against a "
     "second model, give that config as --recipe.",
     "engine": f"is a TensorRT engine that does not record its preprocessing. {_ASK_FOR_CONFIG}",
     "pt2": f"is a PyTorch program, which does not record its preprocessing. {_ASK_FOR_CONFIG}",
-    "old_model": f"is a model, not a recipe. {_ASK_FOR_CONFIG}",
-    "zip": f"is an archive or a checkpoint, not a recipe. {_ASK_FOR_CONFIG}",
-    "pickle": f"is a pickle, which unskew never opens. {_ASK_FOR_CONFIG}",
+    "zip": f"is an archive or a PyTorch checkpoint, not a recipe. {_FOR_CHECKPOINTS}",
+    "pickle": f"is a pickle, which unskew never opens. {_FOR_CHECKPOINTS}",
     "npy": "is a tensor, not a recipe.",
     "image": "is an image, not a recipe. The recipe comes first, and images after it.",
 }
@@ -38,6 +40,9 @@ def read_file(path: Path, options: Options) -> Pipeline:
         raise UnskewError("holds INT8 ranges, not a recipe. To audit them: unskew check RECIPE CACHE", path)
     if kind == "etlt":
         raise UnskewError(f"{describe_etlt(path)} It does not record its preprocessing: give its training spec.")
+    if kind == "foreign_model":
+        way_out = "To check it on its device, save its outputs with numpy.savez, and give those as DEPLOY."
+        raise UnskewError(f"is {FOREIGN_MODELS[path.suffix.lower()]}, not a recipe. {_ASK_FOR_CONFIG} {way_out}", path)
     pipeline = _read_text(Document.read(path), options) if kind == "other" else carried_by(path, options)
     if pipeline is None:
         raise UnskewError(_NOT_RECIPES[kind], path)

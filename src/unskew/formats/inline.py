@@ -25,6 +25,7 @@ _KEYS: dict[str, Facet] = {
     "layout": "layout",
     "exif": "decode",
 }
+_PASTED = re.compile(r"\s*([\w.]+\s*=\s*)?[\w.]*Normalize\(")
 _LETTERBOXES: dict[str, Anchor] = {"letterbox": "centre", "letterbox_top_left": "top_left"}
 _ORDERS: dict[str, Order] = {"rgb": "RGB", "bgr": "BGR", "gray": "GRAY", "grey": "GRAY"}
 _LAYOUTS: dict[str, Layout] = {"chw": "CHW", "nchw": "CHW", "hwc": "HWC", "nhwc": "HWC"}
@@ -32,11 +33,11 @@ _FILTERS: dict[str, FilterName] = {name: name for name in FILTERS}
 
 
 def recognises(text: str) -> bool:
-    return re.match(r"\s*([\w.]*Normalize\(\s*)?[a-zA-Z_]+\s*=", text) is not None
+    return bool(re.match(r"\s*[a-zA-Z_]+\s*=", text) or _PASTED.match(text))
 
 
 def read(text: str, options: Options) -> Pipeline:
-    _, *pairs = re.split(r"([a-z_]+)\s*=", text.lower())
+    _, *pairs = re.split(r"([a-z_]+)\s*=", _as_keys(text).lower())
     given = {key: value.strip(" \t\r\n,;()[]") for key, value in zip(pairs[::2], pairs[1::2], strict=True)}
     for key in given:
         choose("inline key", key, _KEYS)
@@ -57,6 +58,17 @@ def read(text: str, options: Options) -> Pipeline:
     elif given["resize"] not in _LETTERBOXES:
         origins["padding"] = origins["geometry"]
     return Pipeline(recipe, system="inline", origins=origins)
+
+
+def _as_keys(text: str) -> str:
+    """A pasted line of Python, such as `normalize = transforms.Normalize([0.5], [0.5])`, in the inline form."""
+    if not (pasted := _PASTED.match(text)):
+        return text
+    arguments = re.sub(r"#.*|inplace\s*=\s*\w+", "", text[pasted.end() :])
+    for key in ("mean", "std"):
+        if not re.search(rf"{key}\s*=", arguments):
+            arguments = re.sub(r"(^\s*|[)\]]\s*,\s*)(?=[(\[])", rf"\1{key}=", arguments, count=1)
+    return arguments
 
 
 def _geometry(given: dict[str, str], size: Size | None) -> tuple[Step, ...]:

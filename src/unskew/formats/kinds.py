@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from unskew.errors import UnskewError
+from unskew.errors import UnskewError, refuse_pointer
 from unskew.read_cache import once
 
-FileKind = Literal["onnx", "engine", "etlt", "pt2", "zip", "pickle", "old_model", "npy", "image", "other"]
+FileKind = Literal["onnx", "engine", "etlt", "pt2", "zip", "pickle", "foreign_model", "npy", "image", "other"]
 
 _MAGIC: dict[FileKind, bytes] = {
     "onnx": rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]",  # the IR version, then one of the next fields
@@ -21,7 +21,26 @@ _MAGIC: dict[FileKind, bytes] = {
     "image": rb"\xff\xd8\xff|\x89PNG|RIFF.{4}WEBP|II\*\0|MM\0\*|BM.{4}\0{4}",
 }
 _SUFFIXES: dict[str, FileKind] = {".onnx": "onnx", ".etlt": "etlt", ".engine": "engine", ".plan": "engine"}
-_SUFFIXES |= dict.fromkeys((".uff", ".tlt", ".hdf5", ".caffemodel"), "old_model")
+
+# Models for other runtimes, by suffix. Each is a "foreign_model".
+FOREIGN_MODELS = {
+    ".uff": "a UFF model",
+    ".tlt": "a TAO checkpoint",
+    ".hdf5": "a Keras or TAO checkpoint",
+    ".h5": "a Keras model",
+    ".caffemodel": "a Caffe model",
+    ".weights": "a Darknet model",
+    ".rknn": "a model compiled for a Rockchip NPU",
+    ".hef": "a model compiled for a Hailo accelerator",
+    ".dlc": "a model converted for Qualcomm's SNPE",
+    ".blob": "a model compiled for a Myriad VPU",
+    ".tflite": "a LiteRT model",
+    ".mlmodel": "a Core ML model",
+    ".pdmodel": "a PaddlePaddle model",
+    ".mnn": "an MNN model",
+    ".pte": "an ExecuTorch program",
+}
+_SUFFIXES |= dict.fromkeys(FOREIGN_MODELS, "foreign_model")
 
 
 @contextmanager
@@ -49,6 +68,7 @@ def file_kind(path: Path) -> FileKind:
     start = first_bytes(path)[:16]
     if not start:
         raise UnskewError("is empty.", path)
+    refuse_pointer(first_bytes(path), path)
     for kind, magic in _MAGIC.items():
         if re.match(magic, start, re.DOTALL) and (kind != "engine" or b"\0" in start):
             return "pt2" if kind == "zip" and _is_program(path) else kind

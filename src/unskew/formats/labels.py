@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from unskew.formats.label_table import is_header, numbered_labels
 from unskew.formats.syntax.document import Document
 from unskew.formats.syntax.json_text import parse_json
 from unskew.formats.syntax.tree import Node
@@ -13,7 +14,7 @@ _JSON_START = re.compile(r"""\s*(\{\s*(["'].*["']|\d+)\s*:|\[\s*".*"\s*[,\]])"""
 
 
 def read_labels(path: Path) -> Labels:
-    """One label a line; or a line of `;`-separated labels for each output; or JSON or YAML.
+    """A list of names, a table of names and their numbers, or JSON or YAML.
 
     JSON and YAML hold a list, or a map between names and indices in either direction, at the top or under
     `names` or `id2label`.
@@ -23,9 +24,19 @@ def read_labels(path: Path) -> Labels:
         return (labels_of(parse_yaml(document)),)
     if path.suffix.lower() == ".json" or _JSON_START.match(document.text):
         return (labels_of(parse_json(document)),)
+    numbered = numbered_labels(document)
+    return (numbered,) if numbered else listed_labels(document)
+
+
+def listed_labels(document: Document) -> Labels:
+    """One label a line; or one line of them, separated by commas; or a line of `;`-separated ones for each output."""
     rows = label_rows(document)
     if all(len(row) == 1 for row in rows):
-        return (tuple(row[0] for row in rows),)
+        names = [row[0] for row in rows]
+        if len(names) == 1:
+            return (tuple(name.strip() for name in names[0].rstrip(",").split(",")),)
+        has_header = document.path.suffix.lower() == ".csv" and is_header(names[0])
+        return (tuple(names[has_header:]),)
     if any(len(row) == 1 for row in rows):
         raise document.error(
             "some lines hold one label and others several, separated by `;`. Write one label a line, or all "

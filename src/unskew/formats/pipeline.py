@@ -10,7 +10,7 @@ import numpy as np
 
 from unskew.codes import Kind
 from unskew.errors import UnskewError, unknown_choice
-from unskew.findings import Edit, Finding, Origin
+from unskew.findings import Assumption, Edit, Finding, Origin
 from unskew.formats.deepstream_settings import DeepStreamSettings
 from unskew.graph.signature import Signature
 from unskew.recipe.describe import describe
@@ -61,6 +61,7 @@ class Advice(NamedTuple):
     fix: str
     edits: tuple[Edit, ...] = ()
     exact: bool = True  # False if the format can only come close, and the rest needs an export
+    improves: bool = True  # False if it is as close as it can come already
 
 
 class Residual(NamedTuple):
@@ -98,6 +99,7 @@ class Pipeline:
     stages: Mapping[str, Recipe] = field(default_factory=dict, compare=False)
     # What reading cannot settle. Each is listed as not compared, so write it as a noun phrase.
     caveats: tuple[str, ...] = field(default=(), compare=False)
+    assumptions: tuple[Assumption, ...] = field(default=(), compare=False)
     # For code that was probed: how to make it do a facet as the given recipe does.
     advise: Callable[[Facet, Facets], Advice] | None = field(default=None, compare=False, repr=False)
 

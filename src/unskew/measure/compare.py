@@ -1,7 +1,7 @@
 """Run two or more sides on one stream of images, and tally where they disagree with the first."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,12 +11,17 @@ from unskew.data.cluster import spread
 from unskew.data.samples import Sample
 from unskew.data.stream import chunks, prefetch
 from unskew.errors import UnskewError
+from unskew.measure.variety import Thumbnail, Variety
 from unskew.recipe.values import Array
 from unskew.runtime.predictor import Input, Picture, Predictor
 from unskew.tasks.base import Answer, Change, Task
 from unskew.tasks.share import Share
 
 _EXAMPLES = 6
+_ONE_ANSWER = (
+    "The model gives one answer for nearly all of these images, so they cannot show a change. Give varied images, "
+    "and check that TRAIN is right."
+)
 _MOST_SHIFT = 0.12  # of an image's side
 
 
@@ -39,11 +44,31 @@ class Tally:
         self.changes = task.changes(threshold)
         self.metric = task.metric() if task.metric else None
         self.other_tensors = 0  # images whose tensor differs by more than float rounding
+        self.variety = Variety()
         self._worst: list[Example] = []
 
     @property
     def share(self) -> Share:
-        return self.changes.share
+        share = self.changes.share
+        return replace(share, distinct=share.images * self.variety.distinct_share)
+
+    @property
+    def weaknesses(self) -> list[str]:
+        """Why few changed decisions on these images would prove nothing."""
+        reasons = [_ONE_ANSWER] * self.changes.has_one_answer
+        if self.metric and self.metric.images and self.metric.is_chance():
+            reasons.append(f"The {self.metric.title} on these images is at chance. Check TRAIN and the labels.")
+        return self.variety.doubts or reasons
+
+    @property
+    def blind_spots(self) -> list[str]:
+        """Why even equal outputs on these images would prove nothing."""
+        return self.variety.doubts or [_ONE_ANSWER] * self.changes.task.says_nothing(self.changes)
+
+    @property
+    def contrary_evidence(self) -> list[str]:
+        """Signs of harm that the count of decisions misses."""
+        return list(filter(None, [self.changes.task.contrary_evidence(self.changes.sums)]))
 
     @property
     def headline(self) -> float | None:
@@ -53,20 +78,22 @@ class Tally:
     @property
     def examples(self) -> list[Example]:
         """The images that changed most."""
-        return self._worst[: self.share.changed]
+        return self._worst[: self.changes.share.changed]
 
-    def add(self, sample: Sample, views: Sequence[tuple[Answer, Answer]]) -> None:
+    def add(self, sample: Sample, thumbnail: Thumbnail, views: Sequence[tuple[Answer, Answer]]) -> None:
         """Each view has the first side's answer and this side's. The first view is the image itself."""
         before, after = views[0]
         if type(before) is not type(after):
             raise UnskewError("the two sides give different kinds of answer, so they cannot be compared. Give --head.")
         if (change := self.changes.add(views)).changed:
             self._keep([Example(change, sample, before, after)])
+        self.variety.add(thumbnail)
         if self.metric:
             self.metric.add(after, sample.truth)
 
     def merge(self, other: "Tally") -> None:
         self.changes.merge(other.changes)
+        self.variety.merge(other.variety)
         self.other_tensors += other.other_tensors
         self._keep(other._worst)
         if self.metric and other.metric:
@@ -107,7 +134,12 @@ class Comparison:
 
 
 Memory = dict[str, list[Answer]]  # the first side's answers, by the image's name
-_Prepared = tuple[Sample, list[list[Input]]]  # for each side, an input for each view
+
+
+class _Prepared(NamedTuple):
+    sample: Sample
+    thumbnail: Thumbnail
+    inputs: list[list[Input]]  # for each side, one for each view
 
 
 def compare(
@@ -123,7 +155,7 @@ def compare(
     gpu = any(side.predictor.backend.where.is_gpu for side in sides)
     for part in spread(_Comparer(sides, threshold, views, memory), samples, first.backend.batch_limit, gpu):
         total.merge(part)
-    if not total.tallies[0].share.images:
+    if not total.tallies[0].changes.share.images:
         raise total.unreadable[0] if total.unreadable else UnskewError("no image could be read.")
     return total
 
@@ -150,21 +182,24 @@ class _Comparer:
             pictures = [picture, *(Picture(_shifted(picture.pixels(how), view)) for view in range(1, self.views))]
             inputs = list(map(first.prepare, pictures))
             others = (side.predictor for side in self.sides)
-            return sample, [inputs if _same_inputs(first, one) else list(map(one.prepare, pictures)) for one in others]
+            each = [inputs if _same_inputs(first, one) else list(map(one.prepare, pictures)) for one in others]
+            return _Prepared(sample, Thumbnail.of(picture.pixels(how)), each)
         except UnskewError as error:
             return error.about(sample.name)
 
     def _first_answers(self, ready: Sequence[_Prepared]) -> list[Answer]:
         known = {} if self.memory is None else self.memory
-        unknown = [item for sample, inputs in ready if sample.name not in known for item in inputs[0]]
+        unknown = [item for sample, _, inputs in ready if sample.name not in known for item in inputs[0]]
         fresh = chunks(self.sides[0].predictor.answer(unknown), self.views)
-        answers = [known.get(sample.name) or next(fresh) for sample, _ in ready]
-        known.update((sample.name, own) for (sample, _), own in zip(ready, answers, strict=True) if not own[0].is_large)
+        answers = [known.get(sample.name) or next(fresh) for sample, *_ in ready]
+        known.update(
+            (sample.name, own) for (sample, *_), own in zip(ready, answers, strict=True) if not own[0].is_large
+        )
         return list(chain.from_iterable(answers))
 
     def _tally(self, index: int, ready: Sequence[_Prepared], before: list[Answer]) -> Tally:
         reference, (predictor, translate) = self.sides[0].predictor, self.sides[index]
-        first, own = ([item for _, inputs in ready for item in inputs[side]] for side in (0, index))
+        first, own = ([item for *_, inputs in ready for item in inputs[side]] for side in (0, index))
         same = list(map(_same_tensor, first, own))
         # The first side's answer serves again wherever the same model gets the same tensor.
         alike = predictor.backend is reference.backend and predictor.pipeline.head == reference.pipeline.head
@@ -174,8 +209,8 @@ class _Comparer:
         pairs = zip(before, map(translate, after) if translate else after, strict=True)
         tally = Tally(reference.task, self.threshold)
         tally.other_tensors = same.count(False)
-        for (sample, _), views in zip(ready, chunks(pairs, self.views), strict=True):
-            tally.add(sample, views)
+        for (sample, thumbnail, _), views in zip(ready, chunks(pairs, self.views), strict=True):
+            tally.add(sample, thumbnail, views)
         return tally
 
 

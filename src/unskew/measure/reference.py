@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from unskew.backends.base import Backend
 from unskew.data.annotations import ImageSet
 from unskew.data.dataset import Dataset
+from unskew.data.files import without_copies
 from unskew.data.samples import Sample
 from unskew.data.stream import prefetch, with_progress
 from unskew.errors import UnskewError
 from unskew.formats.pipeline import Pipeline
 from unskew.measure.compare import Comparison, Side, Tally, compare
+from unskew.measure.variety import Thumbnail
 from unskew.recipe.values import Array
 from unskew.runtime.model_checks import head_misfit
 from unskew.runtime.predictor import Input, Picture, Predictor, TrialRun
@@ -29,6 +32,7 @@ class Reference:
     dataset: Dataset
     classes: int | None
     caveats: tuple[str, ...]  # what was not compared because the outputs' meaning is not known
+    unjudged: tuple[str, ...]  # the outputs that no decision rests on
 
     @classmethod
     def open(
@@ -53,7 +57,8 @@ class Reference:
         alignment = task.align(*heads, threshold, for_metric=images.annotations is not None)
         dataset = images.dataset(predictor.labels, trial.classes)
         predictor = predictor.with_head(alignment.train)
-        return cls(predictor, alignment, dataset, trial.classes, () if known else (task.ignored,))
+        unjudged = tuple(task.unjudged(predictor.head, trial.outputs))
+        return cls(predictor, alignment, dataset, trial.classes, () if known else (task.ignored,), unjudged)
 
     @property
     def task(self) -> Task[Any]:
@@ -71,14 +76,18 @@ class Reference:
         return Side(predictor.with_head(predictor.task.with_floor(predictor.head, self.alignment.floor)))
 
     def compare(self, others: Sequence[Side], label: str) -> Comparison:
-        return compare([Side(self.predictor), *others], with_progress(self.dataset.samples, label), self.threshold)
+        """Files with the same content count once."""
+        samples = self.dataset.samples
+        distinct = [samples[at] for at in without_copies([Path(sample.name) for sample in samples])]
+        return compare([Side(self.predictor), *others], with_progress(distinct, label), self.threshold)
 
     def runs(self, samples: Sequence[Sample]) -> Iterator["Run | UnskewError"]:
         """The raw outputs and the answer for each image, or why it cannot be read."""
 
-        def prepare(sample: Sample) -> tuple[Sample, Input] | UnskewError:
+        def prepare(sample: Sample) -> tuple[Sample, Thumbnail, Input] | UnskewError:
             try:
-                return sample, self.predictor.prepare(Picture(sample.image))
+                prepared = self.predictor.prepare(picture := Picture(sample.image))
+                return sample, Thumbnail.of(picture.pixels(self.predictor.pipeline.recipe.decode)), prepared
             except UnskewError as error:
                 return error.about(sample.name)
 
@@ -86,15 +95,16 @@ class Reference:
             if isinstance(item, UnskewError):
                 yield item
             else:
-                sample, prepared = item
+                sample, thumbnail, prepared = item
                 outputs = self.predictor.outputs([prepared])
-                yield Run(sample, prepared.view, outputs, self.predictor.read(outputs, [prepared.view])[0])
+                yield Run(sample, thumbnail, prepared.view, outputs, self.predictor.read(outputs, [prepared.view])[0])
 
 
 class Run(NamedTuple):
     """One image through training's pipeline. `outputs` have a first axis of one."""
 
     sample: Sample
+    thumbnail: Thumbnail
     view: View
     outputs: dict[str, Array]
     answer: Answer

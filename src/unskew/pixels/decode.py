@@ -12,7 +12,7 @@ from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode
 from unskew.recipe.values import Array
 
-__all__ = ["IMAGE_SUFFIXES", "Source", "decode", "image_size", "source_name"]
+__all__ = ["IMAGE_SUFFIXES", "Source", "decode", "decodes_differently", "image_size", "source_name"]
 
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray[Any, Any]
 
@@ -41,6 +41,20 @@ def decode(source: Source, how: Decode) -> Array:
             return _from_image(image, how, opened_here=image is not source)
     except UnskewError as error:
         raise UnskewError(error.cause, source_name(source)) from error.__cause__
+
+
+def decodes_differently(source: Source, first: Decode, second: Decode) -> bool:
+    """Whether two ways of decoding give other pixels. Only a file whose header allows that is decoded."""
+    try:
+        with opened(_known(source)) as image:
+            if image.mode in ("RGB", "L") and "transparency" not in image.info and orientation(image) == 1:
+                return False
+    except UnskewError:
+        return False  # neither can read it
+    try:
+        return not np.array_equal(decode(source, first), decode(source, second))
+    except UnskewError:
+        return True
 
 
 def image_size(source: Source, how: Decode) -> Size:

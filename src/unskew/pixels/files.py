@@ -13,7 +13,7 @@ from typing import IO, Any, cast
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from unskew.errors import UnskewError
+from unskew.errors import UnskewError, refuse_pointer
 from unskew.recipe.sizes import MAX_PIXELS, Size
 
 Encoded = str | os.PathLike[str] | bytes
@@ -41,6 +41,7 @@ def opened(source: Encoded | Image.Image) -> Iterator[Image.Image]:
                 file = stack.enter_context(_stream(source))
                 if not file.peek(1):
                     raise UnskewError("the file is empty")
+                refuse_pointer(file.peek(32))
                 image = Image.open(file, formats=_FORMATS)
             check_size(Size(image.height, image.width))
             yield image

@@ -1,10 +1,14 @@
 """A tensor as a picture again: what the model sees."""
 
+from pathlib import Path
+
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import ExifTags, Image, ImageChops
 
 from unskew.recipe.facets import Facets
 from unskew.recipe.values import Array, cast
+
+_QUALITY = 92
 
 
 def as_picture(tensor: Array, facets: Facets) -> Image.Image:
@@ -28,3 +32,10 @@ def residual_picture(real: Array, nearest: Array, facets: Facets) -> Image.Image
     for at, picture in enumerate(pictures):
         sheet.paste(picture, (at * width, 0))
     return sheet
+
+
+def save_picture(picture: Image.Image, path: Path, software: str) -> None:
+    """In the format of the suffix, with `software` in the EXIF tag of that name."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = software
+    picture.save(path, exif=exif, quality=None if path.suffix.lower() in (".tif", ".tiff") else _QUALITY)

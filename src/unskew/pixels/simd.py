@@ -1,18 +1,18 @@
 """What kernels are written with: decorators, and vector loads, stores and arithmetic.
 
 A `base` is an array, indexed flat, or a plain address. Nothing checks a bound.
-
-Numba's cache watches only a kernel's own file: delete `__pycache__` after changing code that kernels share.
 """
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core.caching import FunctionCache
 
 from unskew.pixels.vectors import (
     FLOATS,
@@ -50,13 +50,29 @@ _NARROW, _WIDE = ir.VectorType(I8, LANES), ir.VectorType(I32, 2 * LANES)
 _SHARED_CODE = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """A file that a power cut or a full disk has damaged is compiled again."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # the kernel works without a cache
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the code on disk if a folder is writable."""
     function.__qualname__ += f"_{_SHARED_CODE:08x}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled._cache = _KernelCache(function)
+    return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:

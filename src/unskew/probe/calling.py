@@ -1,40 +1,96 @@
 """Work out how a function wants to be called, and find the tensor in what it gives back."""
 
+import inspect
 import io
 import math
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
 from pathlib import Path
 from types import FrameType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
 
 from unskew.errors import UnskewError
+from unskew.findings import Assumption
 from unskew.probe.arguments import patterns
-from unskew.probe.runner import Raised
-from unskew.probe.script import UserCode
-from unskew.probe.synthetic_images import Probe
+from unskew.probe.assumed import assumed_value
+from unskew.probe.runner import Limits, Raised, Runner
+from unskew.probe.synthetic_images import LARGE, USUAL, Probe, texture
 from unskew.recipe.filters import Library
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
 
+FormKind = Literal["file", "image", "array", "tensor"]
+
 _LEAST_VALUES = 64
 _LARGEST_BUFFER = 3 * 1536 * 1536
+
+
+class UserCode(NamedTuple):
+    """The user's callable, and where it is. The rest is known only for a script."""
+
+    function: Callable[..., Any]
+    runner: Runner
+    line: int | None
+    name: str
+    names: frozenset[str] = frozenset()  # every name and attribute in the script
+    assumptions: Sequence[Assumption] = ()
+    order: str | None = None  # that of the pixels which the script gives it
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "UserCode":
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        name = getattr(function, "__name__", type(function).__name__)
+        return cls(
+            function, Runner(code.co_filename if code else name, Limits.current()), code and code.co_firstlineno, name
+        )
+
+    @property
+    def is_library_object(self) -> bool:
+        """Such as a torchvision transform or a Hugging Face processor, which are documented to take RGB."""
+        return type(self.function).__module__.partition(".")[0] in ("torchvision", "transformers", "timm", "torch")
+
+
+class CallFacts(NamedTuple):
+    """How a function is being called, in values that can leave its process."""
+
+    name: str
+    file: str
+    line: int | None
+    names: frozenset[str]
+    size: Size  # of an image that it takes
+    words: str  # what it is given
+    kind: FormKind
+    others: tuple[str, ...]  # what it is given besides the image and a buffer
+    stood_in: tuple[str, ...]
+    assumptions: tuple[Assumption, ...]
+
+    @property
+    def takes_files(self) -> bool:
+        return self.kind == "file"
+
+
+class Caller(Protocol):
+    """A function that is ready to be called on images, in this process or in another."""
+
+    def facts(self) -> CallFacts: ...
+    def __call__(self, image: Probe | bytes | Path) -> "Returned": ...
+    def library(self, probe: Probe) -> Library | None: ...
 
 
 class Form(NamedTuple):
     """One way to hand over an image. `make` gets the file's path if `is_file`, and else the pixels."""
 
     words: str
-    kind: Literal["file", "image", "array", "tensor"]
+    kind: FormKind
     make: Callable[[Any], Any]
     floats: bool = False
 
@@ -48,15 +104,14 @@ def _planes(pixels: Array) -> Any:
 
 
 def _forms(order: str) -> list[Form]:
-    """In the order in which they are tried. Files come first, because they also show the decoding."""
+    """In the order in which they are tried. Files come first, because they also show the decoding.
+
+    Only pixels can be in BGR, so for that order files come last.
+    """
     step = -1 if order == "BGR" else 1
     array = Form(f"a uint8 array in {order}", "array", lambda pixels: pixels[..., ::step].copy())
-    single = [
-        Form("a path", "file", str),
-        Form("a path", "file", Path),
-        Form("a Pillow image", "image", lambda pixels: Image.fromarray(pixels)),
-        array,
-    ]
+    image = Form("a Pillow image" + " in BGR" * (step < 0), "image", lambda pixels: Image.fromarray(array.make(pixels)))
+    single = [Form("a path", "file", str), Form("a path", "file", Path), image, array]
     # Last, because code that wants a list would take each byte for an image.
     encoded = [
         Form("a file's bytes", "file", lambda path: path.read_bytes()),
@@ -66,7 +121,8 @@ def _forms(order: str) -> list[Form]:
         Form(f"a uint8 CHW tensor in {order}", "tensor", lambda pixels: _planes(array.make(pixels))),
         Form(f"a CHW tensor of {order} from 0 to 1", "tensor", lambda pixels: _planes(array.make(pixels)) / 255, True),
     ][: 2 * ("torch" in sys.modules)]
-    return [*single, *tensors, *map(_batched, [*single, *tensors]), *encoded]
+    forms = [*single, *tensors, *map(_batched, [*single, *tensors]), *encoded]
+    return sorted(forms, key=lambda form: form.is_file and step < 0)
 
 
 def _batched(form: Form) -> Form:
@@ -90,6 +146,18 @@ class Call:
     arguments: tuple[Any, ...] = ("image",)
     keywords: Mapping[str, Any] = field(default_factory=dict)
     buffer: tuple[int, ...] | None = None
+    size: Size = USUAL
+    assumes_order: bool = False
+
+    def facts(self) -> CallFacts:
+        code, form, stand_ins = self.code, self.form, self.code.runner.stand_ins
+        assumptions = [*code.assumptions, *([_assumed_order(code)] if self.assumes_order else [])]
+        for option in sorted(stand_ins.options):
+            what = f"The command line's default for {option} was used."
+            assumptions += assumed_value(option, what, "Put the real value in the script in its place.")
+        others, stood_in = tuple(map(repr, self.others)), tuple(sorted(stand_ins.used))
+        where = code.name, code.runner.file, code.line, code.names
+        return CallFacts(*where, self.size, form.words, form.kind, others, stood_in, tuple(dict.fromkeys(assumptions)))
 
     @property
     def others(self) -> list[Any]:
@@ -146,7 +214,46 @@ class Call:
         return seen[-1] if seen else None
 
 
-def find_call(code: UserCode, probe: Probe, order: str, size: Size | None) -> Call:
+def open_call(code: UserCode, order: str | None, size: Size | None) -> Call:
+    """`order` is the one that the user stated. Some functions take one size only: a camera's, or the model's own."""
+    order, errors = order or code.order, []
+    for trial in (USUAL, LARGE, size or Size(224, 224)):
+        try:
+            call = replace(_find_call(code, texture(trial), order or "RGB", size), size=trial)
+        except Raised as error:
+            errors.append(error)
+        else:
+            return replace(call, assumes_order=order is None and _may_get_bgr(call, texture(trial)))
+    raise errors[0]
+
+
+def _may_get_bgr(call: Call, probe: Probe) -> bool:
+    """A Pillow image is RGB, but many functions that take one take OpenCV's arrays just as well."""
+    if call.form.is_file or call.code.is_library_object:
+        return False
+    if call.form.kind != "image":
+        return True
+    if "Image" in str(getattr(call.code.function, "__annotations__", {}).values()):
+        return False
+    array = call.form._replace(make=lambda pixels: _as_arrays(call.form.make(pixels)))
+    with suppress(Raised):
+        return np.array_equal(replace(call, form=array)(probe).values, call(probe).values, equal_nan=True)
+    return False
+
+
+def _as_arrays(images: Any) -> Any:
+    return list(map(np.array, images)) if isinstance(images, list) else np.array(images)
+
+
+def _assumed_order(code: UserCode) -> Assumption:
+    if code.names:
+        settle = f"Write :bgr after {code.name} if it gets OpenCV's frames, or else :rgb."
+    else:
+        settle = 'Give array_order="bgr" or "rgb". For TRAIN, give it to unskew.load and pass the result.'
+    return Assumption(("channels",), f"{code.name} was given RGB, but its caller may give it BGR.", settle)
+
+
+def _find_call(code: UserCode, probe: Probe, order: str, size: Size | None) -> Call:
     """The first way that gives floats, or else the first that changes the image, or else the first that works."""
     changing: list[Call] = []
     idle: list[Call] = []  # torchvision's transforms pass on, untouched, whatever they do not know
@@ -156,7 +263,13 @@ def find_call(code: UserCode, probe: Probe, order: str, size: Size | None) -> Ca
         ways = patterns(code.function, size)
     except UnskewError as error:
         raise UnskewError(f"{code.name} {error.cause} Or {wrapper}", code.runner.file, code.line) from error
-    for form, (arguments, keywords) in product(_forms(order), ways):
+    # A Hugging Face processor also opens files, but in training it is given images.
+    forms = [
+        form
+        for form in _forms(order)
+        if not (form.is_file and code.is_library_object and hasattr(code.function, "preprocess"))
+    ]
+    for form, (arguments, keywords) in product(forms, ways):
         if form.is_file and changing:
             continue  # it works on what came before, so a file could only do harm
         if form.floats and changing and changing[0].form.kind != "tensor":

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,17 +19,19 @@ from unskew.probe.common_bugs import advise, bugs_in, unexplained
 from unskew.probe.dump_file import DumpLayout, read_tensors
 from unskew.probe.explain import RESAMPLED, explain
 from unskew.probe.fit import NEAR, fit
+from unskew.probe.geometry_candidates import Moves
 from unskew.probe.layout import Arrangement, dtype_of
 from unskew.probe.locate import Axes, align
 from unskew.probe.normalization_fit import NormalizationFit, fit_normalization
 from unskew.recipe.facets import Facet, Facets, facets_of
 from unskew.recipe.filters import FILTERS
 from unskew.recipe.plan import make_plan
-from unskew.recipe.steps import Decode, Order, Output, Recipe, channel_count
+from unskew.recipe.sizes import Size
+from unskew.recipe.steps import Decode, Order, Output, Pad, Recipe, channel_count
 from unskew.recipe.values import Array
 from unskew.text import count, listed
 
-_MOST_IMAGES = 8
+MOST_FITTED = 8
 _MOST_READINGS = 4
 _BLOCK = 8
 _EXACT = 0.004  # levels
@@ -46,20 +49,35 @@ class _AlignedImage(NamedTuple):
     values: Array
 
 
-def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
-    """The images are in the order of the tensors. Where they cannot tell two things apart, `train`'s is taken."""
-    (arrangement, tensors), aligned = _matched(path, images, train)
+class NotAligned(UnskewError):
+    """The image cannot be found in its tensor."""
+
+    def __init__(self, at: int, picture: Array) -> None:
+        super().__init__(f"tensor {at + 1} does not show its image.")
+        self.at, self.picture = at, picture
+
+
+def dump_readings(path: Path, images: Sequence[Path], train: Recipe) -> list[DumpLayout]:
+    return read_tensors(path, _expected(train, images[0]), images)[:_MOST_READINGS]
+
+
+def read_dump(path: Path, images: Sequence[Path], train: Recipe, places: Sequence[int] | None = None) -> Pipeline:
+    """The images are in the order of the tensors. Where they cannot tell two things apart, `train`'s is taken.
+
+    The recipe is fitted to the tensors at `places`, or else to the first ones.
+    """
+    (arrangement, tensors, _), aligned = _matched(path, images, train, places)
     wanted = facets_of(train.bind(arrangement.size))
     expected = Candidate(wanted.moves)
     normalization, slack, pairs, candidate = _fitted(aligned, wanted, expected)
     steps = normalization.steps(_EXACT)
-    decodings = [one for one in aligned[0].decodings if all(one in one_image.decodings for one_image in aligned)]
+    decodings = [one for one in aligned[0].decodings if all(one in found.decodings for found in aligned)]
     output = Output(arrangement.layout, dtype_of(tensors[0]))
     recipe = Recipe((*candidate.steps(), *normalization.colour_steps(), *steps), [*decodings, train.decode][0], output)
 
     where = Origin("measured", f"measured on {count(len(aligned), 'image')}", str(path))
     candidate_notes, problems, unstated = _explained(candidate, pairs, expected, slack)
-    if not any(np.ptp(one_image.colours, axis=1).max() > 4 for one_image in aligned) and arrangement.channels == 3:
+    if not any(np.ptp(found.colours, axis=1).max() > 4 for found in aligned) and arrangement.channels == 3:
         unstated.add("channels")  # grey photos
     if len({one.exif for one in decodings}) > 1 and len({one.alpha for one in decodings}) > 1:
         unstated.add("decode")
@@ -67,7 +85,7 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
     findings += tuple(one for one in bugs_in(facets_of(recipe), where) if one.unconditional)
     residual = None
     if problems:
-        real = np.array(tensors[0]).reshape(arrangement.shape)
+        real = np.moveaxis(aligned[0].picture, 2, 0) if arrangement.layout == "CHW" else aligned[0].picture
         residual = Residual(aligned[0].image, real, Preprocessor(recipe)(aligned[0].image))
     return Pipeline(
         recipe,
@@ -77,31 +95,35 @@ def read_dump(path: Path, images: Sequence[Path], train: Recipe) -> Pipeline:
         system="a tensor dump",
         role="deployment",
         origins=same_origin(where) | dict.fromkeys(unstated, (UNSTATED,)),
-        caveats=(*candidate_notes, *_not_compared(candidate, pairs, "decode" not in unstated, len(tensors))),
+        caveats=(
+            *candidate_notes,
+            *unseen(candidate.moves, [pair.source for pair in pairs], len(tensors) - len(pairs)),
+        ),
         advise=partial(advise, facets_of(recipe), findings),
     )
 
 
-def _matched(path: Path, images: Sequence[Path], train: Recipe) -> tuple[DumpLayout, list[_AlignedImage]]:
-    """The way of reading the file in which its first tensor shows the first image."""
-    for reading in read_tensors(path, _expected(train, images[0]), len(images))[:_MOST_READINGS]:
+def _matched(
+    path: Path, images: Sequence[Path], train: Recipe, places: Sequence[int] | None
+) -> tuple[DumpLayout, list[_AlignedImage]]:
+    """The way of reading the file in which its tensors show their images. A plain image shows nothing."""
+    failures: list[tuple[int, int, NotAligned]] = []
+    for reading in dump_readings(path, images, train):
         aligned: list[_AlignedImage] = []
-        for image, tensor in zip(images[:_MOST_IMAGES], reading.tensors, strict=False):
+        wanted = [at for at in places or range(len(images)) if at < len(reading.tensors)]
+        shown = (at for at in wanted if np.ptp(decode(images[at], replace(train.decode, depth="high_byte"))))
+        for at in list(islice(shown, MOST_FITTED)) or wanted[:1] or [0]:
             with np.errstate(all="ignore"):
-                one_image = _aligned(image, reading.arrangement.picture(np.array(tensor, np.float32)), train.decode)
-            if one_image is None:
-                break
-            aligned.append(one_image)
+                picture = reading.arrangement.picture(np.array(reading.tensors[at], np.float32))
+                if (found := _aligned(images[at], picture, train.decode)) is None:
+                    failures.append((-len(aligned), len(failures), NotAligned(at, picture)))
+                    break
+            aligned.append(found)
         else:
             return reading, aligned
         if aligned:
             break
-    raise UnskewError(
-        f"tensor {len(aligned) + 1} does not show {images[len(aligned)]}. Give --images in the order in which they "
-        "were fed. If they are, the tensor is mirrored, scrambled, wrapped around or not finite, or the photo is too "
-        "plain: try the images of `unskew show RECIPE --probe-images DIR`.",
-        path,
-    )
+    raise min(failures)[2]
 
 
 def _expected(train: Recipe, image: Path) -> Arrangement | None:
@@ -163,14 +185,14 @@ def _refined(
 ) -> tuple[NormalizationFit, float] | None:
     """Fitted to the means of blocks, which a slightly wrong filter and halved colour resolution leave alone."""
     colours, values = [], []
-    for one_image in aligned:
-        plan = plan_of(candidate.moves, ImageAndTensor(one_image.image, one_image.picture).source)
-        if plan is None or plan.size != one_image.picture.shape[:2]:
+    for found in aligned:
+        plan = plan_of(candidate.moves, ImageAndTensor(found.image, found.picture).source)
+        if plan is None or plan.size != found.picture.shape[:2]:
             return None
         inside = tuple(slice(round(axis.start) + 2, round(axis.stop) - 2) for axis in plan.axes)
-        rendered = candidate.render(one_image.image)[inside]
+        rendered = candidate.render(found.image)[inside]
         colours.append(_blocks(np.broadcast_to(rendered, (*rendered.shape[:2], 3))))
-        values.append(_blocks(one_image.picture[inside]))
+        values.append(_blocks(found.picture[inside]))
     x, y = np.concatenate(colours), np.concatenate(values)
     if len(x) < 4 or (fine := fit_normalization(x, y, [normalization.order])) is None:
         return None
@@ -222,15 +244,15 @@ def _explained(
     return [], list(filter(None, [found.problem])), set(found.unstated)
 
 
-def _not_compared(candidate: Candidate, pairs: Sequence[ImageAndTensor], decoding: bool, tensors: int) -> list[str]:
-    """What these images cannot show."""
-    stages = [stage for pair in pairs if (plan := plan_of(candidate.moves, pair.source)) for stage in plan.stages]
-    sizes = list(dict.fromkeys(pair.source for pair in pairs))
+def unseen(moves: Moves, sources: Sequence[Size], unused_tensors: int) -> list[str]:
+    """What images of these sizes cannot show."""
+    sizes = list(dict.fromkeys(sources))
+    stages = [stage for size in sizes if (plan := plan_of(moves, size)) for stage in plan.stages]
+    may_pad = any(isinstance(move, Pad) for move in moves)
     gaps = {
         f"the geometry for shapes other than {listed(sizes)} (`unskew show RECIPE --probe-images DIR`)": len(sizes) < 4,
         "the filter: no image had to be resized": not any(stage.resample for stage in stages),
-        "the padding: no image needed any": not any(stage.fill for stage in stages) and len(sizes) < 4,
-        "decoding, for kinds of file that are not among these images": decoding,
-        f"the dump's last {count(tensors - len(pairs), 'tensor')}": tensors > len(pairs),
+        "the padding: no image needed any": may_pad and not any(stage.fill for stage in stages),
+        f"{count(unused_tensors, 'more tensor')} of the dump": unused_tensors > 0,
     }
     return [words for words, missing in gaps.items() if missing]

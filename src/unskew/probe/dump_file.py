@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +10,12 @@ import numpy as np
 
 from unskew.errors import UnskewError
 from unskew.formats.kinds import file_kind, opened
+from unskew.pixels.decode import decode
 from unskew.probe.layout import Arrangement, flat_readings, readings, roughness, smoothest
+from unskew.recipe.steps import Decode
 from unskew.recipe.values import Array
 
+_ANY_DEPTH = Decode(depth="high_byte")
 _RAW_TYPES = ("float32", "float16", "uint8", "float64")
 
 
@@ -20,11 +24,12 @@ class DumpLayout(NamedTuple):
 
     arrangement: Arrangement
     tensors: list[Array]
+    slots: int  # with the empty ones
 
 
-def read_tensors(path: Path, expected: Arrangement | None, images: int) -> list[DumpLayout]:
+def read_tensors(path: Path, expected: Arrangement | None, images: Sequence[Path]) -> list[DumpLayout]:
     """The ways to read the file, likeliest first. `expected` is the shape of training's tensor."""
-    options = _from_npy(path, expected) if file_kind(path) == "npy" else _from_raw(path, expected, images)
+    options = _from_npy(path, expected) if file_kind(path) == "npy" else _from_raw(path, expected, len(images))
     if not options:
         like = f"tensors of {list(expected.shape)}, or of another picture's shape" if expected else "a picture"
         raise UnskewError(
@@ -33,14 +38,23 @@ def read_tensors(path: Path, expected: Arrangement | None, images: int) -> list[
     ranked = []
     with np.errstate(all="ignore"):  # values that are read as the wrong type
         for values, candidates in options:
-            tensors = [row for row in values.reshape(-1, math.prod(candidates[0].shape)) if row.any()]
-            if not tensors:
-                raise UnskewError("holds only zeros: the input buffer was not filled when it was written.", path)
-            arrangement = smoothest(tensors[0], candidates, expected)
-            usual = 1e-4 < np.abs(tensors[0][::7].astype(np.float64)).max() < 7e4
-            rank = not usual, candidates[0] != expected, roughness(arrangement.picture(tensors[0]), relative=True)
-            ranked.append((rank, DumpLayout(arrangement, tensors)))
+            rows = values.reshape(-1, math.prod(candidates[0].shape))
+            tensors = _filled(rows, images) or [rows[0]]
+            first = next((one for one in tensors if one.any()), tensors[0])
+            arrangement = smoothest(first, candidates, expected)
+            usual = 1e-4 < np.nanmax(np.abs(first[::7].astype(np.float64)), initial=0) < 7e4
+            rank = not usual, candidates[0] != expected, roughness(arrangement.picture(first), relative=True)
+            ranked.append((rank, DumpLayout(arrangement, tensors, len(rows))))
     return [reading for _, reading in sorted(ranked, key=lambda one: one[0])]
+
+
+def _filled(rows: Array, images: Sequence[Path]) -> list[Array]:
+    """A tensor of zeros fills a batch, unless it is that of a black image."""
+    tensors: list[Array] = []
+    for row in rows:
+        if row.any() or (len(tensors) < len(images) and decode(images[len(tensors)], _ANY_DEPTH).max() <= 1):
+            tensors.append(row)
+    return tensors
 
 
 def _from_npy(path: Path, expected: Arrangement | None) -> list[tuple[Array, list[Arrangement]]]:

@@ -1,7 +1,7 @@
 """A user's function as a pipeline: probe it, fit a recipe, confirm that on fresh images, and say what is left."""
 
 import io
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from unskew.errors import UnskewError, choose
-from unskew.findings import UNSTATED, Finding, Origin
+from unskew.findings import UNSTATED, Assumption, Finding, Origin
 from unskew.formats.pipeline import Options, Pipeline, Residual, same_origin
 from unskew.pixels.decode import Source, decode, image_size, source_name
 from unskew.pixels.preprocessor import Preprocessor
-from unskew.probe import script
-from unskew.probe.calling import Call, find_call
+from unskew.probe.calling import Caller, CallFacts, UserCode, open_call
 from unskew.probe.candidate import ImageAndTensor
+from unskew.probe.child import ScriptCall
 from unskew.probe.common_bugs import advise, bug, bugs_in, inexact, unexplained
 from unskew.probe.decoding import measure_decoding
 from unskew.probe.explain import RESAMPLED, Explanation, explain, unrounded
@@ -25,8 +25,7 @@ from unskew.probe.failures import FunctionFailed
 from unskew.probe.fit import fit
 from unskew.probe.observe import Observer
 from unskew.probe.runner import Raised
-from unskew.probe.script import UserCode
-from unskew.probe.synthetic_images import LARGE, SHAPES, USUAL, Probe, texture
+from unskew.probe.synthetic_images import LARGE, SHAPES, Probe, texture
 from unskew.recipe.facets import Facet, facets_of
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Recipe
@@ -40,12 +39,16 @@ _SETTLE = "Give --model and --images to measure what it costs. `unskew show RECI
 
 
 def read_script(path: Path, name: str, options: Options) -> Pipeline:
-    return _probe(script.of_script(path, name, options.size), options)
+    return _probe(ScriptCall(path, name, options.size, _stated_order(options)))
 
 
 def read_callable(function: Callable[..., Any], options: Options) -> Pipeline:
-    code = script.of_callable(function)
-    return replace(_probe(code, options), name=code.name)
+    code = UserCode.of(function)
+    return replace(_probe(open_call(code, _stated_order(options), options.size)), name=code.name)
+
+
+def _stated_order(options: Options) -> str | None:
+    return options.array_order and choose("array order", options.array_order.lower(), {"rgb": "RGB", "bgr": "BGR"})
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,9 @@ class _Function:
     observer: Observer
 
     def __call__(self, source: Source) -> Array:
-        call = self.observer.call
+        call, facts = self.observer.call, self.observer.facts
         image: Probe | Path | bytes
-        if call.form.is_file and not isinstance(source, np.ndarray | Image.Image):
+        if facts.takes_files and not isinstance(source, np.ndarray | Image.Image):
             image_size(source, Decode())  # a file that is no image gets unskew's own message
             image = source if isinstance(source, bytes) else Path(source)
         else:
@@ -66,7 +69,7 @@ class _Function:
             values = call(image).values
             return values.reshape(self.observer.reading(values).shape)
         except Raised as error:
-            raise FunctionFailed(source_name(source) or "an image", _mode(image), call.code.name, error) from error
+            raise FunctionFailed(source_name(source) or "an image", _mode(image), facts.name, error) from error
 
 
 def _mode(image: Probe | Path | bytes) -> str:
@@ -76,32 +79,18 @@ def _mode(image: Probe | Path | bytes) -> str:
         return opened.mode
 
 
-def _probe(code: UserCode, options: Options) -> Pipeline:
-    order = choose("array order", (options.array_order or "rgb").lower(), {"rgb": "RGB", "bgr": "BGR"})
-    call, size = _first_call(code, order, options.size)
-    measured = f"measured by giving {code.name} {call.form.words}"
-    where = (
-        Origin("measured", measured, code.runner.file, code.line) if code.line else Origin("measured", call.form.words)
-    )
+def _probe(call: Caller) -> Pipeline:
+    facts = call.facts()
+    measured = f"measured by giving {facts.name} {facts.words}"
+    where = Origin("measured", measured, facts.file, facts.line) if facts.line else Origin("measured", facts.words)
     try:
-        observer = Observer(call, size, where)
+        observer = Observer(call, where)
         found = None if observer.is_random(2) else _explained(observer)
         if found is None or ((found.problem or observer.unreproducible) and observer.is_random(_REPEATS)):
-            return _with_caveats(_random(observer), observer, options)
-        return _with_caveats(_deterministic(observer, found), observer, options)
+            return _with_caveats(_random(observer), observer)
+        return _with_caveats(_deterministic(observer, found), observer)
     except Raised as error:
         raise UnskewError(f"works on one image, but on another it {error.cause}", error.file, error.line) from error
-
-
-def _first_call(code: UserCode, order: str, size: Size | None) -> tuple[Call, Size]:
-    """Some functions take one size only: that of a camera's frames, or the model's own."""
-    errors = []
-    for trial in (USUAL, LARGE, size or Size(224, 224)):
-        try:
-            return find_call(code, texture(trial), order, size), trial
-        except Raised as error:
-            errors.append(error)
-    raise errors[0]
 
 
 def _explained(observer: Observer) -> Explanation:
@@ -139,8 +128,8 @@ def _even_sizes(side: int, ratio: int) -> tuple[Size, ...]:
 
 def _deterministic(observer: Observer, found: Explanation) -> Pipeline:
     """The pipeline of a function that gives the same tensor each time."""
-    call, where = observer.call, observer.where
-    how, caveats = measure_decoding(observer) if call.form.is_file else (Decode(), [])
+    facts, where = observer.facts, observer.where
+    how, caveats = measure_decoding(observer) if facts.takes_files else (Decode(), [])
     recipe, function = observer.recipe(found.candidate, how), _Function(observer)
     problems, unstated = (
         [*observer.problems, *filter(None, [found.problem])],
@@ -156,7 +145,7 @@ def _deterministic(observer: Observer, found: Explanation) -> Pipeline:
         problems.append(("geometry", f"It takes {observer.size} images but few others: its sizes are hard-coded."))
         unstated.update(RESAMPLED)
     # A lone Normalize, say. Whatever resizes comes before it, so it cannot be called on an image.
-    partial_step = call.form.kind == "tensor" and not found.candidate.moves and not problems
+    partial_step = facts.kind == "tensor" and not found.candidate.moves and not problems
     unstated.update(RESAMPLED if partial_step else ())
 
     findings = [*observer.findings, *unexplained(problems, where, _SETTLE)]
@@ -192,29 +181,36 @@ def _random(observer: Observer) -> Pipeline:
 
 def _pipeline(observer: Observer, recipe: Recipe, findings: list[Finding], unstated: Collection[Facet]) -> Pipeline:
     origins = same_origin(observer.where)
-    if not observer.call.form.is_file:
+    if not observer.facts.takes_files:
         origins["decode"] = (UNSTATED,)
     origins.update(dict.fromkeys(unstated, (UNSTATED,)))
     advice = partial(advise, facets_of(recipe), tuple(findings))
     return Pipeline(recipe, findings=tuple(findings), system="Python, probed", origins=origins, advise=advice)
 
 
-def _with_caveats(pipeline: Pipeline, observer: Observer, options: Options) -> Pipeline:
+def _with_caveats(pipeline: Pipeline, observer: Observer) -> Pipeline:
     """With all that was assumed or stood in for."""
-    code, form = observer.call.code, observer.call.form
-    notes = [f"{code.name} on {caveat}" for caveat in pipeline.caveats]
-    if form.kind in ("array", "tensor") and options.array_order is None:
-        how = f"write :bgr after {code.name}, or give --array-order bgr" if code.names else 'give array_order="bgr"'
-        assumed = f"{code.name} is assumed to be given RGB. If it gets OpenCV's BGR, {how}"
-        notes.append(f"the caller's channel order: {assumed}")
-        channels = (*pipeline.origins["channels"], Origin("default", assumed))
-        pipeline = replace(pipeline, origins={**pipeline.origins, "channels": channels})
-    if others := observer.call.others:
-        notes.append(f"the caller's other arguments: {code.name} was given {listed(map(repr, others))}")
-    if used := sorted(code.runner.stand_ins.used):
-        notes.append(f"the real {listed(used)}: unskew stood in for {'them' if used[1:] else 'it'}")
-    if code.names:
-        notes.append(f"the rest of {Path(code.runner.file).name}: only {code.name} and what it needs were run")
-    if (dtype := observer.first.values.dtype.name) != pipeline.recipe.output.dtype:
-        notes.append(f"the number type: {code.name} gives {dtype}, which is taken as float32")
-    return replace(pipeline, caveats=tuple(notes))
+    facts, dtype = observer.call.facts(), observer.first.values.dtype.name
+    notes = [f"{facts.name} on {caveat}" for caveat in pipeline.caveats]
+    if facts.others:
+        notes.append(f"the caller's other arguments: {facts.name} was given {listed(facts.others)}")
+    if facts.stood_in:
+        notes.append(f"the real {listed(facts.stood_in)}: unskew stood in for {'them' if facts.stood_in[1:] else 'it'}")
+    if facts.names:
+        notes.append(f"the rest of {Path(facts.file).name}: only {facts.name} and what it needs were run")
+    if dtype != pipeline.recipe.output.dtype:
+        notes.append(f"the number type: {facts.name} gives {dtype}, which is taken as float32")
+    assumptions = (*facts.assumptions, *_may_be_partial(pipeline, facts))
+    return replace(pipeline, caveats=tuple(notes), assumptions=assumptions)
+
+
+def _may_be_partial(pipeline: Pipeline, facts: CallFacts) -> Iterator[Assumption]:
+    """A function that gives 8-bit pixels, or takes pixels and never resizes, is often one step of several."""
+    settle = "Name a function that makes the model's whole input."
+    is_known = any("layout" in one.facets and "normalization" in one.facets for one in facts.assumptions)
+    if pipeline.recipe.output.dtype == "uint8" and not is_known:
+        what = f"{facts.name} gives 8-bit pixels, so its caller may do the rest of the work."
+        yield Assumption(("normalization", "channels", "layout"), what, settle, only_if_different=True)
+    if not (facts.takes_files or facets_of(pipeline.recipe).moves):
+        what = f"{facts.name} does not resize, so its caller may."
+        yield Assumption(RESAMPLED, what, settle, only_if_different=True)

@@ -2,17 +2,13 @@
 
 import ast
 import inspect
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from unskew.probe.arguments import values_for
+from unskew.probe.script_source import Function, ScriptSource, names_in, root_name, stores
 from unskew.recipe.sizes import Size
-
-_MAKES_A_VALUE = re.compile(
-    r"(int|float|tuple|list|(np|numpy)\.(array|asarray|float\d+)|torch\.[tT]ensor|(T|A|v2|transforms)\.[A-Z]\w+)\b"
-)
 
 
 def takes_nothing(function: Callable[..., Any]) -> bool:
@@ -23,32 +19,73 @@ def takes_nothing(function: Callable[..., Any]) -> bool:
     return True
 
 
-def instance_for(owner: Any, method: str, script: ast.Module, size: Size | None, stood_in: set[str]) -> Any:
-    """The whole constructor is run if it takes no arguments, and works. `stood_in` is told what was made up."""
-    constructor = owner.__init__
-    words = _words(owner, method)
-    if not inspect.isfunction(constructor) or not words & set(constructor.__code__.co_names):
-        return owner.__new__(owner)
-    if takes_nothing(owner):
+class InstanceMaker:
+    def __init__(self, owner: Any, method: str, source: ScriptSource) -> None:
+        self.owner, self.source, self.words = owner, source, _reached_names(owner, method)
+        constructor = owner.__init__
+        self.needed = self.words & set(constructor.__code__.co_names) if inspect.isfunction(constructor) else set()
+        home = getattr(constructor, "__qualname__", "").split(".")[-2:][0]
+        self.classes = [node for node in source.nodes if isinstance(node, ast.ClassDef) and node.name == home]
+        methods = [one for node in self.classes for one in node.body if isinstance(one, Function)]
+        self.body = [node for one in methods if one.name == "__init__" for node in one.body]
+
+    def relevant_parameters(self) -> list[str]:
+        """Those of the constructor that can reach the method."""
+        parameters = list(inspect.signature(self.owner).parameters) if self.needed else []
+        wanted, read = {f"self.{word}" for word in self.needed}, set[str]()
+        for node in reversed(self.body):
+            if (wanted | read) & set(_stored(node)) or "super()" in ast.unparse(node):
+                read |= names_in(node)
+                wanted |= {ast.unparse(one) for one in ast.walk(node) if isinstance(one, ast.Attribute)}
+        return [name for name in parameters if name in read or not self.body]
+
+    def set_elsewhere(self) -> dict[str, int]:
+        """The attributes that the method reads and that other code sets, each with its line."""
+        reached = self.words | _reached_names(self.owner, "__init__")
+        found = {}
+        for target in stores(self.source.tree):
+            if isinstance(target, ast.Attribute) and target.attr in self.words:
+                function = self.source.function_around(target)
+                in_class = bool({*self.source.ancestors(target)} & {*self.classes})
+                if not (function and function.name in reached) and (in_class or root_name(target) != "self"):
+                    found[target.attr] = target.lineno
+        return found
+
+    def make(self, arguments: Mapping[str, Any], size: Size | None, stood_in: set[str]) -> Any:
+        """The whole constructor is run if it needs no more than `arguments`, and works."""
+        owner = self.owner
+        instance = owner.__new__(owner)
+        if not self.needed:
+            return instance
         with suppress(Exception):
-            return owner()
-    instance = owner.__new__(owner)
-    parameters = inspect.signature(constructor).parameters.values()
-    names = {
-        one.name: value for one in parameters for value in values_for(one.name, size)[:1] if one.default is one.empty
-    }
-    names |= {one.name: one.default for one in parameters if one.default is not one.empty} | {"self": instance}
-    for node in _plain_settings(script, owner.__name__):
-        with suppress(Exception):  # it needs the engine, and the method's own error will name what is missing
-            exec(ast.unparse(node), constructor.__globals__, names)
-    for word in words & set(constructor.__code__.co_names) - set(dir(instance)):
-        for value in values_for(word, size)[:1]:
-            setattr(instance, word, value)
-    stood_in.add(f"constructor of {owner.__name__} (its defaults{' and --size' * bool(size)} were used)")
-    return instance
+            return owner(**arguments)
+        parameters = inspect.signature(owner).parameters.values()
+        names = {one.name: value for one in parameters for value in values_for(one.name, size)[:1]}
+        names |= {one.name: one.default for one in parameters if one.default is not one.empty}
+        names |= {**arguments, "self": instance}
+        for node in self._plain_settings():
+            with suppress(Exception):  # it needs the engine, and the method's own error will name what is missing
+                exec(ast.unparse(node), owner.__init__.__globals__, names)
+        for word in self.needed - set(dir(instance)):
+            for value in values_for(word, size)[:1]:
+                setattr(instance, word, value)
+        stood_in.add(f"constructor of {owner.__name__} (only its plain settings{' and --size' * bool(size)} were used)")
+        return instance
+
+    def _plain_settings(self) -> list[ast.stmt]:
+        """The constructor's `self.x = ...` where x is set nowhere else, and the value opens nothing."""
+        stored = [place for node in self.classes for place in _stored(node)]
+        changed = {place for node in self.body for place in _stored(node)}
+
+        def plain(node: ast.stmt) -> bool:
+            once = all(place.startswith("self.") and stored.count(place) == 1 for place in _stored(node))
+            is_assignment = isinstance(node, ast.Assign | ast.AnnAssign)
+            return is_assignment and once and not names_in(node) & changed and self.source.is_plain(node)
+
+        return list(filter(plain, self.body))
 
 
-def _words(owner: Any, method: str) -> set[str]:
+def _reached_names(owner: Any, method: str) -> set[str]:
     """Every name and attribute in a method, and in the methods that it reaches."""
     found, waiting = set(), [method]
     while waiting:
@@ -59,30 +96,8 @@ def _words(owner: Any, method: str) -> set[str]:
     return found
 
 
-def _plain_settings(script: ast.Module, name: str) -> list[ast.stmt]:
-    """The constructor's `self.x = ...` where x is set nowhere else, and the value opens nothing."""
-    classes = [node for node in ast.walk(script) if isinstance(node, ast.ClassDef) and node.name == name]
-    bodies = [one.body for node in classes for one in node.body if getattr(one, "name", "") == "__init__"]  # type: ignore[attr-defined]
-    stored = [place for node in classes for place in _stored(node)]
-    changed = {place for body in bodies for node in body for place in _stored(node)}
-
-    def plain(node: ast.stmt) -> bool:
-        calls = (ast.unparse(one.func) for one in ast.walk(node) if isinstance(one, ast.Call))
-        reads = {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
-        once = all(place.startswith("self.") and stored.count(place) == 1 for place in _stored(node))
-        return (
-            isinstance(node, ast.Assign | ast.AnnAssign)
-            and once
-            and not reads & changed
-            and all(map(_MAKES_A_VALUE.match, calls))
-        )
-
-    return [node for body in bodies for node in body if plain(node)]
-
-
 def _stored(node: ast.AST) -> list[str]:
     """What is assigned, or changed as in `self.mean[0] = 1` and `self.steps.append(step)`."""
-    stores = [one for one in ast.walk(node) if isinstance(getattr(one, "ctx", None), ast.Store)]
     calls = [one.value.func for one in ast.walk(node) if isinstance(one, ast.Expr) and isinstance(one.value, ast.Call)]
     owners = [one.value for one in calls if isinstance(one, ast.Attribute) and isinstance(one.value, ast.Attribute)]
-    return [ast.unparse(one.value if isinstance(one, ast.Subscript) else one) for one in (*stores, *owners)]
+    return [ast.unparse(one.value if isinstance(one, ast.Subscript) else one) for one in (*stores(node), *owners)]

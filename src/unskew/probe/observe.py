@@ -6,7 +6,7 @@ import numpy as np
 
 from unskew.errors import UnskewError
 from unskew.findings import Finding, Origin
-from unskew.probe.calling import Call
+from unskew.probe.calling import Caller
 from unskew.probe.candidate import ROUNDING, Candidate, ImageAndTensor
 from unskew.probe.common_bugs import bug, strided
 from unskew.probe.layout import LAYOUTS, Arrangement, dtype_of, flat_readings, readings, smoothest
@@ -29,8 +29,9 @@ class Observer:
     `unreproducible` are the facets that a bug or one of the `problems` leaves beyond any recipe.
     """
 
-    def __init__(self, call: Call, size: Size, where: Origin) -> None:
-        self.call, self.size, self.where = call, size, where
+    def __init__(self, call: Caller, where: Origin) -> None:
+        self.call, self.facts, self.where = call, call.facts(), where
+        self.size = size = self.facts.size
         self.findings: list[Finding] = []
         self.unreproducible: set[Facet] = set()
         self.problems: list[tuple[Facet, str]] = []
@@ -66,10 +67,10 @@ class Observer:
             return usual
         if values.ndim == 1 or values.ndim != first.ndim:
             cause = f"gives the shape {list(values.shape)} instead of {list(first.shape)}"
-            raise Raised(cause, self.call.code.runner.file, self.call.code.line)
+            raise Raised(cause, self.facts.file, self.facts.line)
         size, exchanged = Arrangement.declared(values.shape).size, Arrangement.declared(first.shape).size != usual.size
         if values.size != size.height * size.width * usual.channels:
-            raise Raised(f"gives the shape {list(values.shape)}", self.call.code.runner.file)
+            raise Raised(f"gives the shape {list(values.shape)}", self.facts.file)
         return usual._replace(size=Size(*size[::-1]) if exchanged else size)
 
     def picture(self, image: Probe | bytes) -> Array:
@@ -81,7 +82,7 @@ class Observer:
         return picture[:: self._flips[0], :: self._flips[1]]
 
     def pair(self, size: Size, locate: bool = True) -> ImageAndTensor:
-        probe = texture(size, grey="channels" in self.unreproducible, jpeg=size == LARGE and self.call.form.is_file)
+        probe = texture(size, grey="channels" in self.unreproducible, jpeg=size == LARGE and self.facts.takes_files)
         picture = self.picture(probe)
         if self.is_linear:
             return ImageAndTensor(
@@ -114,7 +115,7 @@ class Observer:
             candidates = [one for one in flat_readings(values.size, 3) if one.layout in layouts]
             if not (candidates := candidates or flat_readings(values.size, 1)):
                 cause = f"gives {values.size} values, which are no picture. Name the function that makes the input."
-                raise UnskewError(cause, self.call.code.runner.file, self.call.code.line)
+                raise UnskewError(cause, self.facts.file, self.facts.line)
             return smoothest(values, candidates)
         claimed = Arrangement.declared(values.shape)
         layout = layouts[0] if claimed.channels == 3 and layouts and claimed.layout not in layouts else claimed.layout
@@ -125,7 +126,7 @@ class Observer:
             self.findings.append(bug("function.reshaped", self.where, real=real.layout, claimed=claimed.layout))
         if real.size != claimed.size:
             self.findings.append(bug("function.sides-exchanged", self.where, real=real.size, claimed=claimed.size))
-        if self.first.strided and (found := strided(self.call.code.names, self.where)).verdict == "skew":
+        if self.first.strided and (found := strided(self.facts.names, self.where)).verdict == "skew":
             self._add_bug(found, "layout")
         elif self.first.strided == "array" or (self.first.strided and not found.harmless):
             self.findings.append(found)
@@ -178,7 +179,7 @@ class Observer:
         if normalization.miss(colours, values) > 2 * ROUNDING:
             words = "It mixes the colours into neither RGB, BGR nor the usual grey."
             if normalization.miss(colours[:, ::-1], values) <= 2 * ROUNDING:
-                words = f"Its grey weighs red as blue: given {self.call.form.words}, it expects the other order."
+                words = f"Its grey weighs red as blue: given {self.facts.words}, it expects the other order."
             self._add_problem("channels", words)
         if unevenness > 0.5 * np.abs(normalization.gain).max():
             words = "Its mean differs from place to place: it is an image, or is subtracted along the wrong axis."

@@ -1,15 +1,14 @@
-"""Run the user's code: one call at a time, in silence, within a time limit, and leaving nothing behind."""
+"""Run the user's code: one call at a time, in silence, and within a time limit."""
 
 import ctypes
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from pathlib import Path
+from contextlib import redirect_stderr, redirect_stdout
 from traceback import FrameSummary, extract_stack, extract_tb
-from types import ModuleType, TracebackType
-from typing import Any, TextIO, TypeVar, cast
+from types import TracebackType
+from typing import Any, NamedTuple, TextIO, TypeVar, cast
 
 from unskew.errors import UnskewError
 from unskew.probe.stand_ins import StandIns
@@ -22,10 +21,23 @@ LOAD_SECONDS = 120.0
 _ONE_AT_A_TIME = threading.Lock()
 
 
+class Limits(NamedTuple):
+    """In seconds."""
+
+    call: float
+    load: float
+
+    @classmethod
+    def current(cls) -> "Limits":
+        return cls(CALL_SECONDS, LOAD_SECONDS)
+
+
 class Raised(UnskewError):
     """The user's code raised or exited. The further it got, the greater is `progress`."""
 
-    def __init__(self, cause: str, file: object, line: int | None = None, progress: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, cause: str, file: object = None, line: int | None = None, progress: tuple[int, ...] = ()
+    ) -> None:
         super().__init__(cause, file, line)
         self.progress = progress
 
@@ -48,13 +60,11 @@ class _Muted:
 
 
 class Runner:
-    """Errors name `file`. A `script` also gets its own sys.path, sys.argv and neighbouring modules."""
+    """Errors name `file`."""
 
-    def __init__(self, file: str, script: bool = False) -> None:
-        self.file = file
+    def __init__(self, file: str, limits: Limits) -> None:
+        self.file, self.limits = file, limits
         self.stand_ins = StandIns()
-        self.modules: dict[str, ModuleType] = {}
-        self._folders = [str(Path(file).resolve().parent)] if script else []
 
     def __call__(self, work: Callable[[], T], loading: bool = False) -> T:
         if isinstance(threading.current_thread(), _CallThread):  # the user's function wraps another probed one
@@ -69,12 +79,11 @@ class Runner:
             except BaseException as error:  # sys.exit too
                 outcome.set_exception(error)
 
-        worker, seconds = _CallThread(target=run, daemon=True), LOAD_SECONDS if loading else CALL_SECONDS
+        worker, seconds = _CallThread(target=run, daemon=True), self.limits.load if loading else self.limits.call
         out, err = (cast(TextIO, _Muted(stream)) for stream in (sys.stdout, sys.stderr))
         with (
             _ONE_AT_A_TIME,
             self.stand_ins.installed(),
-            self._own_imports(),
             redirect_stdout(out),
             redirect_stderr(err),
         ):
@@ -106,33 +115,6 @@ class Runner:
 
     def _own(self, frames: Iterable[FrameSummary]) -> list[FrameSummary]:
         return [frame for frame in frames if frame.filename == self.file]
-
-    @contextmanager
-    def _own_imports(self) -> Iterator[None]:
-        """Training and deployment often each have a utils.py, and neither may be given the other's."""
-        path, argv, before = sys.path[:], sys.argv, dict(sys.modules)
-        sys.modules.update(self.modules)
-        if self._folders:
-            sys.path[:0], sys.argv = self._folders, [self.file]
-        try:
-            yield
-        finally:
-            if self._folders:
-                self._folders += [entry for entry in sys.path if entry not in (*path, *self._folders)]
-                sys.path[:], sys.argv = path, argv
-            self.modules |= {name: sys.modules[name] for name in sys.modules.keys() - before if self._is_own(name)}
-            for name in self.modules:
-                sys.modules.pop(name, None)
-            sys.modules.update({name: before[name] for name in self.modules if name in before})
-
-    def _is_own(self, name: str) -> bool:
-        root = name.partition(".")[0]
-        spec = getattr(sys.modules.get(root), "__spec__", None)
-        if spec is None or spec.loader is self.stand_ins:
-            return spec is not None
-        places = spec.submodule_search_locations or [spec.origin or ""]
-        homes = {Path(folder).resolve() for folder in self._folders}
-        return root != "unskew" and any(Path(place).resolve().parent in homes for place in places if place)
 
 
 def _in_words(error: BaseException) -> str:

@@ -1,184 +1,196 @@
-"""`FILE.py:NAME`: execute the statements that NAME needs, and none of the rest of the script."""
+"""`FILE.py:NAME`: execute the statements that NAME needs, and none of the rest of the script.
+
+It changes `sys.path` and `sys.modules`, so it runs in the child process of `child.py`.
+"""
 
 import __future__
 
 import ast
-import builtins
 import inspect
-import symtable
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial, reduce, update_wrapper
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from unskew.errors import UnskewError, choose, unknown_choice
-from unskew.formats.kinds import opened
-from unskew.probe.instance import instance_for, takes_nothing
+from unskew.findings import Assumption
+from unskew.probe.assumed import assumed_value
+from unskew.probe.call_sites import CallSites
+from unskew.probe.calling import UserCode
+from unskew.probe.instance import InstanceMaker, takes_nothing
 from unskew.probe.runner import Raised, Runner
+from unskew.probe.script_source import Definition, ScriptSource, last_name, local_names, names_in, passed
+from unskew.probe.slicing import Slicer, Statement
+from unskew.recipe.facets import FACETS
 from unskew.recipe.sizes import Size
+from unskew.text import listed
 
 _MODULE = "unskew_script"
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_IMPORTS = (ast.Import, ast.ImportFrom)
+_WRAP = "Add a function to the script that sets the real values and then calls it, and name that."
+_UNKNOWN = object()
 
 
-class UserCode(NamedTuple):
-    """The user's callable, and where it is."""
+class ScriptLoader:
+    def __init__(self, path: Path, name: str, size: Size | None, runner: Runner) -> None:
+        self.path, self.name, self.size, self.runner = path, name, size, runner
+        self.source = ScriptSource(path)
+        self.slicer = Slicer(self.source, name.split(".")[-1])
+        self.module = sys.modules[_MODULE] = ModuleType(_MODULE)
+        self.module.__file__ = str(path.resolve())
+        self.assumptions: list[Assumption] = []
+        self._done: set[Statement] = set()
+        sys.path.insert(0, str(path.resolve().parent))
+        sys.argv = [str(path)]
 
-    function: Callable[..., Any]
-    runner: Runner
-    line: int | None
-    name: str
-    names: frozenset[str] = frozenset()  # if it is from a script: every name and attribute there
+    def load(self) -> UserCode:
+        name, (root, *attributes) = self.name, self.name.split(".")
+        defining = self._defining(root)
+        if attributes and defining.in_main and (owner := self._class_made_by(defining.node)):
+            root = owner  # `model = Model(...)` in the main program stands for the class with those arguments
+        try:
+            self._provide([root])
+            found = self.runner(lambda: reduce(self._member, attributes, getattr(self.module, root)), loading=True)
+            function = self.runner(lambda: self._built(found), loading=True)
+        except Raised as error:
+            raise UnskewError(f"cannot load {name}: it {error.cause}", self.path, error.line) from error
+        if isinstance(function, Mapping) and function:
+            raise UnskewError(
+                f"{name} is a dict. Name one of its entries, as in {name}.{list(function)[-1]}.", self.path
+            )
+        if not callable(function):
+            raise UnskewError(f"{name} is a {type(function).__name__}, not a function or a transform.", self.path)
 
+        is_object = not inspect.isroutine(function)
+        # The calls of a class or of a factory make the function, and give it no image.
+        sites = CallSites(self.source, "" if function is not found else name.split(".")[-1], is_object)
+        if not is_object and function is found:
+            function = self.runner(lambda: self._as_called(function, sites.calls), loading=True)
+        if work := tuple(facet for facet in FACETS if facet in sites.other_work()):
+            what = f"{name} does only part of the work: the code around its call also affects the {listed(work)}."
+            self.assumptions.append(Assumption(work, what, "Add a function that does all of it, and name that."))
+        line = defining.node.lineno
+        return UserCode(function, self.runner, line, name, self.source.names, self.assumptions, sites.colour_order())
 
-class _Statement(NamedTuple):
-    node: ast.stmt
-    binds: set[str]
-    changes: set[str]  # as in `MEAN[0] = 1` and `steps.append(step)`
-    uses: set[str]
-
-
-def of_callable(function: Callable[..., Any]) -> UserCode:
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    name = getattr(function, "__name__", type(function).__name__)
-    return UserCode(function, Runner(code.co_filename if code else name), code and code.co_firstlineno, name)
-
-
-def of_script(path: Path, name: str, size: Size | None) -> UserCode:
-    tree = _parsed(path)
-    statements = [_described(node) for node in _flattened(tree.body)]
-    root, *attributes = name.split(".")
-    defining = [one.node for one in statements if root in one.binds]
-    if not defining:
-        known = [one.node.name for one in statements if isinstance(one.node, _DEFINITIONS)]
-        known += [name for one in statements if isinstance(one.node, ast.Assign) for name in one.binds]
+    def _defining(self, root: str) -> Statement:
+        statements = self.slicer.statements
+        if found := [one for one in statements if root in one.binds]:
+            return found[-1]
+        known = [one.node.name for one in statements if isinstance(one.node, Definition)]
+        known += [
+            name for one in statements if isinstance(one.node, ast.Assign) for name in one.binds if "__" not in name
+        ]
         cause = unknown_choice("name", root, dict.fromkeys(known)) if known else "defines nothing."
-        raise UnskewError(cause if name else f"needs a name after it, as in {path.name}:preprocess.", path)
+        raise UnskewError(cause if root else f"needs a name after it, as in {self.path.name}:preprocess.", self.path)
 
-    runner, module = Runner(str(path), script=True), ModuleType(_MODULE)
-    module.__file__, runner.modules[_MODULE] = str(path.resolve()), module
+    def _class_made_by(self, node: ast.stmt) -> str | None:
+        name = last_name(node.value.func) if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call) else None
+        return name if any(isinstance(one, ast.ClassDef) and one.name == name for one in self.source.nodes) else None
 
-    def member(owner: Any, name: str) -> Any:
+    def _provide(self, names: Iterable[str]) -> None:
+        """Run what these names need, one statement at a time, so that a library is stood in for on import."""
+        statements, words = self.slicer.needed(names := set(names))
+        skipped = self.slicer.changed_elsewhere(words)
+        for one in statements:
+            if one not in self._done and not self._ran(one):
+                skipped |= dict.fromkeys((one.binds | one.changes) & words, one.node.lineno)
+            self._done.add(one)
+        direct = names.union(*(one.uses for one in statements if isinstance(one.node, Definition)))
+        for word, line in skipped.items():
+            if word in direct and word not in vars(self.module):
+                cause = f"{self.name} needs {word}, which the script's main program sets. unskew does not run that."
+                raise UnskewError(f"{cause} Set it at the top level of the script.", self.path, line)
+            self._assume_unchanged(word.rpartition("__")[2], line)
+
+    def _ran(self, statement: Statement) -> bool:
+        """Set-up code that fails here is skipped. A definition that fails is an error."""
+        if not statement.runnable:
+            return False
+        try:
+            flags = __future__.annotations.compiler_flag
+            program = compile(ast.Module([statement.node], []), str(self.path), "exec", flags, dont_inherit=True)
+            self.runner(partial(exec, program, vars(self.module)), loading=True)
+        except (Raised, SyntaxError):
+            is_import = isinstance(statement.node, ast.Import | ast.ImportFrom)
+            if is_import or (statement.binds and not statement.in_main):
+                raise
+            return False
+        return True
+
+    def _assume_unchanged(self, name: str, line: int) -> None:
+        what = f"{self.path.name}:{line} may change {name}, which {self.name} uses, and that line was not run."
+        self.assumptions += assumed_value(name, what, _WRAP)
+
+    def _member(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Mapping):
             return choose("key", name, owner)
-        if inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, name, None)):
-            owner = instance_for(owner, name, tree, size, runner.stand_ins.used)
-        return getattr(owner, name)
+        is_method = inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, name, None))
+        return getattr(self._instance(owner, name) if is_method else owner, name)
 
-    try:
-        # One at a time, so that a library is stood in for as soon as it is imported.
-        for node in _needed(statements, root):
-            flags = __future__.annotations.compiler_flag
-            program = compile(ast.Module([node], []), str(path), "exec", flags, dont_inherit=True)
-            runner(partial(exec, program, vars(module)), loading=True)
-        function = runner(lambda: _built(reduce(member, attributes, getattr(module, root))), loading=True)
-    except Raised as error:
-        raise UnskewError(f"cannot load {name}: it {error.cause}", path, error.line) from error
-    if isinstance(function, Mapping) and function:
-        raise UnskewError(f"{name} is a dict. Name one of its entries, as in {name}.{list(function)[-1]}.", path)
-    if not callable(function):
-        raise UnskewError(f"{name} is a {type(function).__name__}, not a function or a transform.", path)
-    mentioned = {getattr(node, "attr", None) or getattr(node, "id", root) for node in ast.walk(tree)}
-    return UserCode(function, runner, defining[-1].lineno, name, frozenset(map(str, mentioned)))
+    def _instance(self, owner: type, method: str) -> Any:
+        maker = InstanceMaker(owner, method, self.source)
+        for attribute, line in maker.set_elsewhere().items():
+            self._assume_unchanged(attribute, line)
+        calls, relevant = self.source.calls_of(owner.__name__), maker.relevant_parameters()
+        for name in () if calls else _with_defaults(owner, relevant):
+            what = f"The script never makes a {owner.__name__}, so its constructor's default for {name} was used."
+            settle = f"Add a line that makes one with the real values, such as `model = {owner.__name__}(...)`."
+            self.assumptions += assumed_value(name, what, settle)
+        return maker.make(self._arguments(owner, calls, relevant), self.size, self.runner.stand_ins.used)
 
-
-def _parsed(path: Path) -> ast.Module:
-    with opened(path) as file:
-        source = file.read()
-    try:
-        compile(source, str(path), "exec", dont_inherit=True)  # finds what parsing alone lets through
-        return ast.parse(source)
-    except (SyntaxError, ValueError) as error:
-        cause = f"is not valid Python: {getattr(error, 'msg', error)}."
-        raise UnskewError(cause, path, getattr(error, "lineno", None)) from error
-
-
-def _built(found: Any) -> Any:
-    """A transform's class, or a function that builds one, stands for the transform."""
-    if not (inspect.isclass(found) or inspect.isfunction(found)) or not takes_nothing(found):
+    def _built(self, found: Any) -> Any:
+        """A transform's class, or a function that builds one, stands for the transform."""
+        if not (inspect.isclass(found) or inspect.isfunction(found)) or not takes_nothing(found):
+            return found
+        if inspect.isclass(found):
+            return (
+                self._instance(found, "__call__")
+                if found.__module__ == _MODULE and not hasattr(found, "forward")
+                else found()
+            )
+        if not inspect.signature(found).parameters:
+            return found()
+        with suppress(Exception):  # then its arguments have defaults, but it still wants an image
+            if callable(found()):
+                return self._as_called(found, self.source.calls_of(found.__name__))()
         return found
-    if inspect.isclass(found) or not inspect.signature(found).parameters:
-        return found()
-    with suppress(Exception):  # then its arguments have defaults, but it still wants an image
-        return made if callable(made := found()) else found
-    return found
+
+    def _as_called(self, function: Callable[..., Any], calls: list[ast.Call]) -> Callable[..., Any]:
+        """With the script's own values in place of its defaults."""
+        first, *rest = list(inspect.signature(function).parameters) or [""]
+        optional = _with_defaults(function, [first, *rest] if takes_nothing(function) else rest) if calls else []
+        arguments = self._arguments(function, calls, optional)
+        return update_wrapper(partial(function, **arguments), function) if arguments else function
+
+    def _arguments(self, function: Callable[..., Any], calls: list[ast.Call], names: list[str]) -> dict[str, Any]:
+        """The values that every call gives these parameters. Where that is not known, the default is an assumption."""
+        parameters, found = list(inspect.signature(function).parameters) if names else [], {}
+        given = [passed(call, parameters) for call in calls]
+        for name in names:
+            nodes = [one.get(name) if one is not None else ast.Starred(ast.Name("_")) for one in given]
+            if not any(nodes):
+                continue
+            agree = len({node and ast.unparse(node) for node in nodes}) == 1
+            if (value := self._value(nodes[0]) if agree and nodes[0] else _UNKNOWN) is not _UNKNOWN:
+                found[name] = value
+            elif _with_defaults(function, [name]):
+                place = f"{self.path.name}:{next(call for call, node in zip(calls, nodes, strict=True) if node).lineno}"
+                what = f"{place} gives {name} a value that unskew cannot work out, so its default was used."
+                self.assumptions += assumed_value(name, what, _WRAP)
+        return found
+
+    def _value(self, node: ast.expr) -> Any:
+        function = self.source.function_around(node)
+        if (function and names_in(node) & local_names(function)) or not self.source.is_plain(node):
+            return _UNKNOWN
+        with suppress(Exception):
+            self._provide(names_in(node))
+            return eval(ast.unparse(node), vars(self.module))
+        return _UNKNOWN
 
 
-def _flattened(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
-    """The top level as it runs in a script, with one statement for each imported name."""
-    for node in body:
-        if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
-            yield from _flattened(node.body)
-        elif isinstance(node, ast.Import):
-            yield from (ast.copy_location(ast.Import([alias]), node) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            for alias in node.names if node.module != "__future__" else ():
-                yield ast.copy_location(ast.ImportFrom(node.module, [alias], node.level), node)
-        else:
-            yield node
-
-
-def _described(node: ast.stmt) -> _Statement:
-    table = symtable.symtable(f"from __future__ import annotations as _\n{ast.unparse(node)}", "script", "exec")
-    binds = {one.get_name() for one in table.get_symbols() if one.is_assigned() or one.is_imported()} - {"_"}
-    changes = set()
-    for inner in () if isinstance(node, _DEFINITIONS) else ast.walk(node):
-        if isinstance(inner, ast.Attribute | ast.Subscript) and isinstance(inner.ctx, ast.Store):
-            changes.add(_root(inner))
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and isinstance(node.value.func, ast.Attribute):
-        changes.add(_root(node.value.func))
-    return _Statement(node, binds, changes, set(_globals(table)))
-
-
-def _root(node: ast.expr) -> str:
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
-
-
-def _globals(table: symtable.SymbolTable) -> Iterator[str]:
-    top = table.get_type() == "module"
-    yield from (one.get_name() for one in table.get_symbols() if one.is_referenced() and (top or one.is_global()))
-    for child in table.get_children():
-        yield from _globals(child)
-
-
-def _needed(statements: list[_Statement], name: str) -> list[ast.stmt]:
-    """What runs after the script's own first call of `name` cannot be what that call needs."""
-    first = next(at for at, one in enumerate(statements) if name in one.binds)
-    calls = (at for at, one in enumerate(statements) if at > first and _calls(one, name))
-    statements = statements[: next(calls, None)]
-    libraries = {name for one in statements if isinstance(one.node, _IMPORTS) for name in one.binds}
-    bound = {name for one in statements for name in one.binds} | set(dir(builtins)) | {"__file__"}
-
-    kept: set[int] = set()
-    # A function sees a name's last value; any other statement sees only what came before it.
-    wanted = [(name, len(statements))]
-
-    def keep(at: int) -> None:
-        node = statements[at].node
-        if at not in kept:
-            kept.add(at)
-            lazy = any(isinstance(inner, (*_DEFINITIONS, ast.Lambda)) for inner in ast.walk(node))
-            wanted.extend((used, len(statements) if lazy else at) for used in statements[at].uses)
-
-    for at, one in enumerate(statements):
-        if "sys" in one.changes and ast.unparse(one.node).startswith("sys.path."):
-            keep(at)
-    while wanted:
-        word, before = wanted.pop()
-        for at, one in enumerate(statements[:before]):
-            starred = isinstance(one.node, ast.ImportFrom) and one.node.names[0].name == "*" and word not in bound
-            if word in one.binds or word in one.changes - libraries or starred:
-                keep(at)
-    return [statements[at].node for at in sorted(kept)]
-
-
-def _calls(statement: _Statement, name: str) -> bool:
-    if isinstance(statement.node, _DEFINITIONS) or name in statement.binds:
-        return False
-    called = (node.func for node in ast.walk(statement.node) if isinstance(node, ast.Call))
-    return any(isinstance(one, ast.Name) and one.id == name for one in called)
+def _with_defaults(function: Callable[..., Any], names: list[str]) -> list[str]:
+    parameters = inspect.signature(function).parameters if names else {}
+    return [name for name in names if name in parameters and parameters[name].default is not inspect.Parameter.empty]

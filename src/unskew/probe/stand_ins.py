@@ -1,7 +1,7 @@
 """What real scripts use and a probe may lack: a GPU and its libraries, a command line, Pillow's old filter names."""
 
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.abc import Loader, MetaPathFinder
@@ -27,16 +27,27 @@ class StandIns(MetaPathFinder, Loader):
 
     def __init__(self) -> None:
         self.used: set[str] = set()
+        self.options: set[str] = set()  # of the command line, whose defaults the code has read
 
     @contextmanager
     def installed(self) -> Iterator[None]:
         parse = ArgumentParser.parse_known_args
 
         def parse_nothing(parser: ArgumentParser, *arguments: Any, **keywords: Any) -> Any:
-            self.used.add("command line (its defaults were used)")
             for action in parser._actions:
                 action.required = False
-            return parse(parser, *arguments, **keywords)
+            values, rest = parse(parser, *arguments, **keywords)
+            watched = Watched()
+            object.__setattr__(watched, "__dict__", vars(values))
+            return watched, rest
+
+        read = self.options
+
+        class Watched(Namespace):
+            def __getattribute__(self, name: str) -> Any:
+                values = super().__getattribute__("__dict__")
+                read.update(values if name == "__dict__" else {name} & values.keys())
+                return super().__getattribute__(name)
 
         sys.meta_path.append(self)  # last, so that a real library wins
         vars(Image)["__getattr__"] = self._old_filter
@@ -45,6 +56,8 @@ class StandIns(MetaPathFinder, Loader):
             yield
         finally:
             sys.meta_path.remove(self)
+            for name in [name for name in sys.modules if name.partition(".")[0] in self.used]:
+                del sys.modules[name]
             del vars(Image)["__getattr__"]
             ArgumentParser.parse_known_args = parse  # type: ignore[method-assign]
 

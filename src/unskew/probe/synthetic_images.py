@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from unskew.files import atomic
+from unskew.files import atomic, refuse_replacing
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
 
@@ -93,12 +93,13 @@ def transparent(size: Size) -> Image.Image:
     return Image.fromarray(np.dstack([pixels, pixels[::-1, :, 0]]))
 
 
-def write_probes(folder: Path) -> list[Path]:
+def write_probes(folder: Path, force: bool = False) -> list[Path]:
     """Files for a user to feed through a device, named so that they sort in the order of feeding."""
     files = {f"{size}.png": texture(size).file for size in SHAPES}
     files |= {"turned.jpg": upside_down(Size(400, 600)), "transparent.png": encoded(transparent(Size(450, 700)), "PNG")}
     paths = [folder / f"probe{number}_{name}" for number, name in enumerate(files, 1)]
     for path, content in zip(paths, files.values(), strict=True):
+        refuse_replacing(path, force or (path.is_file() and path.read_bytes() == content))
         with atomic(path) as temporary:
             temporary.write_bytes(content)
     return paths

@@ -16,12 +16,14 @@ from unskew.runtime.predictor import Predictor
 from unskew.tasks.share import Share
 
 _MOST_VIEWS = 8
+_FEWEST_DISTINCT = 3
 _DECISIONS = 4  # that a detector or a segmenter is taken to make on an image, at the least
 
 
 class Count(NamedTuple):
     share: Share  # the views of one image count as that one image's decisions
     expected: float  # a steadier estimate of the share, for searching
+    weaknesses: list[str]  # why a small share would prove nothing
 
 
 class AgreementMeter:
@@ -36,9 +38,12 @@ class AgreementMeter:
     def count(self, model: onnx.ModelProto) -> Count:
         original, threshold = self.images.predictor, self.images.reference.threshold
         quantized = Predictor(OnnxBackend(model, original.backend.name, original.backend.where), original.pipeline)
-        samples = with_progress([Sample(str(file), file) for file in self.files], self.label)
+        known = {sample.name: sample for sample in self.images.reference.dataset.samples}  # with their truth
+        samples = with_progress([known.get(str(file)) or Sample(str(file), file) for file in self.files], self.label)
         comparison = compare([Side(original), Side(quantized)], samples, threshold, self.views, self._memory)
         self.images.unreadable.update((Path(str(error.file)), str(error)) for error in comparison.unreadable)
-        changes = comparison.tallies[1].changes
-        share = changes.share
-        return Count(share, max(share.value, changes.expected / max(share.decisions, 1)))
+        original_tally, tally = comparison.tallies
+        share, weaknesses = tally.share, original_tally.weaknesses
+        if share.distinct < _FEWEST_DISTINCT <= share.images:
+            weaknesses.append("The held-out images are near copies of each other. Give varied ones.")
+        return Count(share, max(share.value, tally.changes.expected / max(share.decisions, 1)), weaknesses)

@@ -83,9 +83,13 @@ def quantize_model(
     meter = None if fast else AgreementMeter(pictures, parts.held_out, _HELD_OUT_DECISIONS, "Measuring")
     cache = quantized.cache if CACHE in names else None
 
+    weaknesses: dict[str, None] = {}
+
     def outcome(made: onnx.ModelProto | None, in_float: Collection[str]) -> Outcome:
-        share = meter.count(made).share if meter and made else None
-        return Outcome.of(share, tolerance, float_model.share_without(in_float) * int8, float_model.names(in_float))
+        counted = meter.count(made) if meter and made else None
+        weaknesses.update(dict.fromkeys(counted.weaknesses if counted else ()))
+        work, names = float_model.share_without(in_float) * int8, float_model.names(in_float)
+        return Outcome.of(counted.share if counted else None, tolerance, work, names, bool(weaknesses))
 
     main = outcome(quantized.model, quantized.in_float)
     cached = outcome(cache.simulated() if meter else None, cache.in_float) if cache else None
@@ -108,7 +112,12 @@ def quantize_model(
         cache=cached,
         images=ImageCounts(used[0], used[1], used[2], meter.views if meter else 0),
         layers=quantized.layers,
-        notes=(*caveats, *_notes(float_model, parts, cached, version, folder), *plugin_notes(quantized.model)),
+        notes=(
+            *weaknesses,
+            *caveats,
+            *_notes(float_model, parts, cached, version, folder),
+            *plugin_notes(quantized.model),
+        ),
         device=str(float_model.backend.where),
         unreadable=tuple(pictures.unreadable.values()),
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from unskew.data.files import digest
 from unskew.data.stream import prefetch, with_progress
 from unskew.errors import UnskewError
 from unskew.measure.activations import Feeds
@@ -48,7 +49,7 @@ class ImageSample:
         for file in sorted(files, key=lambda file: _place(file, seed)):
             if len(distinct) == samples + _MOST_HELD_OUT * hold_out:
                 break
-            copies += distinct.setdefault(_digest(file), file) is not file
+            copies += distinct.setdefault(digest(file), file) is not file
         chosen = list(distinct.values())
         held = min(_MOST_HELD_OUT, max(len(chosen) // _PART, len(chosen) - samples)) * hold_out
         rest = chosen[held:]
@@ -98,9 +99,3 @@ def _place(file: Path, seed: int) -> bytes:
         data.seek(max(0, size - _HASHED_BYTES) // 2)
         middle = data.read(_HASHED_BYTES) + b"%d" % size
     return hashlib.sha256(middle + b"/%d" % seed).digest()
-
-
-def _digest(file: Path) -> object:
-    with suppress(OSError):
-        return hashlib.sha256(file.read_bytes()).digest()
-    return file

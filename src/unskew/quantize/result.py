@@ -23,11 +23,14 @@ class Outcome:
     in_float: tuple[str, ...]  # the nodes that were kept in FP32
 
     @classmethod
-    def of(cls, share: Share | None, tolerance: float, int8_share: float, in_float: tuple[str, ...]) -> "Outcome":
+    def of(
+        cls, share: Share | None, tolerance: float, int8_share: float, in_float: tuple[str, ...], is_weak: bool
+    ) -> "Outcome":
+        """`is_weak` says that the images cannot show a fault."""
         if share is None or not share.decisions:
             return cls("unknown" if share else "unmeasured", None, None, 0, int8_share, in_float)
         low, high = share.interval
-        verdict: Verdict = "met" if share.value <= tolerance else "missed"
+        verdict: Verdict = "missed" if share.value > tolerance else "unknown" if is_weak else "met"
         return cls(verdict, 1 - share.value, (1 - high, 1 - low), share.decisions, int8_share, in_float)
 
 

@@ -31,6 +31,7 @@ class Difference:
     facet: Facet
     degree: Degree
     summary: str
+    is_gross: bool = False  # it breaks most models
 
 
 Found = tuple[Degree, str] | None
@@ -47,7 +48,14 @@ def differences(train: Facets, deploy: Facets, sizes: Sequence[Size]) -> list[Di
     """One difference for each facet that has any on images of these sizes. Neither side may be open."""
     moves = [replace(side, mean_image=None).recipe() for side in (train, deploy)]
     pair = _Pair(train, deploy, {size: (_plan(moves[0], size), _plan(moves[1], size)) for size in sizes})
-    return [Difference(facet, *found) for facet in FACETS if (found := _COMPARE[facet](pair))]
+    found = {facet: one for facet in FACETS if (one := _COMPARE[facet](pair))}
+    return [Difference(facet, *one, one[0] == "real" and _is_gross(facet, pair)) for facet, one in found.items()]
+
+
+def _is_gross(facet: Facet, pair: _Pair) -> bool:
+    if facet == "normalization":
+        return level_gap(pair.train, keyed_like(pair.deploy, pair.train)) > pair.train.levels / 8
+    return facet in ("channels", "layout")
 
 
 def _plan(recipe: Recipe, size: Size) -> Plan | None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from unskew.data.dataset import Dataset
 from unskew.data.video import is_video
 from unskew.errors import UnskewError, choose
-from unskew.files import refuse_inputs
+from unskew.files import refuse_inputs, refuse_replacing
+from unskew.formats import own_outputs
 from unskew.pixels.files import IMAGE_SUFFIXES
 from unskew.recipe.steps import Decode
 from unskew.report import per_input, records
@@ -55,18 +56,24 @@ class Destination:
                 "the csv format holds classes and boxes, and this model gives whole tensors. Use -o x.jsonl."
             )
 
-    def protect(self, others: Sequence[object]) -> None:
-        """Refuse to replace an input, or to write among the inputs, where their true labels may be."""
+    def protect(self, others: Sequence[object], force: bool) -> None:
+        """Refuse to replace a file of the user's, or to write among the inputs, where their true labels may be."""
         if self.path is None:
             return
         refuse_inputs(self.path, [*self.files, *others])
-        if self.format in _FILE_NAMES and self.path.is_dir():
-            homes = {home for file in self.files for home in (file.parent.resolve(), file.resolve().parent)}
-            for folder in {target.parent for target in self._targets.values()}:
-                if folder.resolve() in homes:
-                    raise UnskewError("holds inputs, which could be overwritten. Give another folder to -o.", folder)
-            for target in self._targets.values():
-                refuse_inputs(target, list(others))
+        if self.format not in _FILE_NAMES:
+            refuse_replacing(self.path, force, is_earlier=own_outputs.IS_PREDICTIONS[self.format])
+            return
+        homes = {home for file in self.files for home in (file.parent.resolve(), file.resolve().parent)}
+        for folder in {target.parent for target in self._targets.values()} if self.path.is_dir() else ():
+            if folder.resolve() in homes:
+                raise UnskewError("holds inputs, which could be overwritten. Give another folder to -o.", folder)
+        there = [file for target in self._targets.values() for file in _existing(target)]
+        is_own = own_outputs.is_drawn if self.format == "drawn" else own_outputs.is_kitti
+        # An image with no boxes has an empty KITTI file, so only the files beside it show whose it is.
+        among_own = any(map(is_own, there))
+        for file in there:
+            refuse_replacing(file, force, others, lambda path: is_own(path) or (among_own and not path.stat().st_size))
 
     @contextmanager
     def opened(self, decode: Decode, dataset: Dataset | None = None) -> Iterator[Write]:
@@ -95,6 +102,11 @@ class Destination:
             kind = "video" if is_video(self.path) else "image"
             raise UnskewError(f"takes exactly one {kind} as input. Name a folder with -o to draw these.", self.path)
         return {str(self.files[0]): self.path}
+
+
+def _existing(target: Path) -> list[Path]:
+    """A video's KITTI files are in a folder."""
+    return list(target.glob("[0-9]*.txt")) if target.is_dir() else [target] if target.exists() else []
 
 
 @contextmanager

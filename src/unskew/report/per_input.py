@@ -12,6 +12,8 @@ from PIL import Image
 from unskew.data.video import frame_rate, is_video
 from unskew.errors import UnskewError
 from unskew.files import atomic
+from unskew.formats.own_outputs import MARK
+from unskew.pixels.picture import save_picture
 from unskew.recipe.steps import Decode
 from unskew.report.drawing import draw
 from unskew.report.records import Write
@@ -20,7 +22,7 @@ from unskew.runtime.model import Result
 Targets = Mapping[str, Path]  # by the input's name
 
 _KEPT = (".jpg", ".jpeg", ".png")  # other images are drawn as PNG
-_QUALITY = 92
+_BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M
 
 
 def targets_in(folder: Path, files: Sequence[Path], name: Callable[[Path], str]) -> Targets:
@@ -84,7 +86,7 @@ def drawn_writer(targets: Targets, decode: Decode) -> Iterator[Write]:
         sample, picture = result.sample, draw(result.picture.pixels(decode), result.predictions)
         if sample.frame is None:
             with atomic(targets[sample.name]) as temporary:
-                picture.save(temporary, quality=None if temporary.suffix.lower() in (".tif", ".tiff") else _QUALITY)
+                save_picture(picture, temporary, MARK)
             return
         if sample.frame == 0:
             video.close()
@@ -108,6 +110,8 @@ def _video(path: Path, source: Path, size: tuple[int, int]) -> Iterator[Callable
             stream = container.add_stream(container.default_video_codec, rate, {"preset": "veryfast"})
             assert isinstance(stream, av.VideoStream)
             stream.width, stream.height = even
+            stream.codec_context.colorspace = _BT601  # what the encoder converts with, and players must be told
+            container.metadata["comment"] = MARK
 
             def add(picture: Image.Image) -> None:
                 pixels = np.asarray(picture.crop((0, 0, *even)) if picture.size == size else picture)

@@ -13,7 +13,7 @@ from rich.text import Text
 from unskew.report.blocks import Banner, Block, Bullets, Card, Fields, Heading, Table
 from unskew.text import printable
 
-_COLOURS = {"same": "green", "harmless": "green", "skew": "red", "unknown": "yellow"}
+_COLOURS = {"same": "green", "harmless": "green", "skew": "red", "unknown": "yellow", "muted": "dim"}
 _STYLES = {"plain": "", "origin": "dim", "code": "cyan"}
 _LABEL_WIDTH = 32
 

@@ -13,7 +13,8 @@ from unskew.diagnose.guess.result import GuessResult
 from unskew.diagnose.result import CheckResult
 from unskew.errors import UnskewError
 from unskew.export.result import ExportResult
-from unskew.files import atomic
+from unskew.files import atomic, refuse_replacing
+from unskew.formats.own_outputs import is_report
 from unskew.quantize.result import QuantizeResult
 from unskew.report.blocks import Banner, Fields, PageOnly, ResultLayout
 from unskew.report.layouts.check import check_layout
@@ -46,10 +47,15 @@ def write_report(
     model: str | None = None,
     recipe: str | None = None,
     images: Paths | None = None,
+    force: bool = False,
 ) -> None:
-    """Write a result as one web page. It names `model`, `recipe` and `images`, and shows one of the images."""
+    """Write a result as one web page. It names `model`, `recipe` and `images`, and shows one of the images.
+
+    It replaces an earlier report, and any other file only with `force`.
+    """
     if type(result) not in _PAGES:
         raise UnskewError(f"there is no report for a {type(result).__name__}. Give the result of a command.")
+    refuse_replacing(Path(path), force, is_earlier=is_report)
     (command, layout), paths = _PAGES[type(result)], as_paths(images) if images else []
     banner, *blocks = (
         one for block in layout(result) for one in (block.make(paths) if isinstance(block, PageOnly) else [block])

@@ -90,6 +90,10 @@ class Model:
         self.resolved = resolved
         self.cascade = _cascade(pipeline, (one.open(resolved.options.device) for one in sources))
         self.findings = _findings(self.cascade, sources)
+        if resolved.options.labels and (
+            wrong := next((f for f in self.findings if f.code == "model.class-count"), None)
+        ):
+            raise UnskewError(f"{wrong.summary} {wrong.fix}", resolved.options.labels.origin.file)
         for finding in self.findings if loaded_model(parse_argument(source)) is None else ():
             if not finding.harmless:
                 where = next((f" ({origin})" for origin in finding.origins if origin.file), "")

@@ -6,7 +6,7 @@ A task has to give `recognise`, `fits`, `decode` and `change`. Everything else h
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -27,7 +27,10 @@ if TYPE_CHECKING:
     from unskew.graph.builder import Builder
     from unskew.tasks.causes import PredictionChecks
 
+SCORE_DRIFT = 0.1  # scores that are further off on average bar an all-clear
+
 _COMPARED_SCORES = 5
+_MOST_ANSWERS, _NEARLY_ALL = 100, 0.98
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,11 @@ class Answer(ABC):
         """Whether it takes about as much memory as the image."""
         return False
 
+    @property
+    def summary(self) -> Hashable:
+        """Equal for answers that decide the same. None where that cannot be said in short."""
+        return None
+
     def above(self, score: float) -> "Self":
         """Without the parts that score less, where it keeps weak ones for the sake of a metric."""
         return self
@@ -131,6 +139,7 @@ class Change:
     kinds: Counter[str] = field(default_factory=Counter)  # such as lost, new, moved and relabelled
     severity: float = 0.0  # orders the images that change the same number of decisions
     expected: float = 0.0  # a steadier estimate of `changed` for small errors, which `quantize` searches by
+    sums: Mapping[Any, float] = field(default_factory=dict)  # what the task's `contrary_evidence` adds up over images
 
 
 class Changes(Generic[A]):
@@ -140,6 +149,8 @@ class Changes(Generic[A]):
         self.task, self.threshold = task, threshold
         self.kinds = Counter[str]()
         self.expected = 0.0
+        self.sums = Counter[Any]()
+        self.answers = Counter[Hashable]()  # the first side's
         self._share = Share()
 
     @property
@@ -153,9 +164,27 @@ class Changes(Generic[A]):
         for one in found:
             self.kinds += one.kinds
             self.expected += one.expected
+            self.sums.update(one.sums)
+        self.note_answer(pairs[0][0])
         return found[0]
 
+    def note_answer(self, answer: A) -> None:
+        if (summary := answer.summary) in self.answers or len(self.answers) < _MOST_ANSWERS:
+            self.answers[summary] += 1
+
+    @property
+    def has_one_answer(self) -> bool:
+        """Whether the first side says the same of nearly every image, and so could not be seen to change its mind."""
+        usual, times = next(iter(self.answers.most_common(1)), (None, 0))
+        return (
+            usual is not None
+            and len(self.answers) < _MOST_ANSWERS
+            and times > max(1, _NEARLY_ALL * self.answers.total())
+        )
+
     def merge(self, other: "Self") -> None:
+        self.sums.update(other.sums)
+        self.answers.update(other.answers if len(self.answers) < _MOST_ANSWERS else ())
         self._share += other._share
         self.kinds += other.kinds
         self.expected += other.expected
@@ -202,6 +231,10 @@ class Metric(ABC, Generic[A]):
     @abstractmethod
     def headline(self) -> float | None:
         """None if no image had a truth."""
+
+    @abstractmethod
+    def is_chance(self) -> bool:
+        """Whether a model that knows nothing could score as well."""
 
     @abstractmethod
     def evaluation(self, base: Evaluation, labels: Labels, options: MetricOptions) -> Evaluation: ...
@@ -271,6 +304,18 @@ class Task(ABC, Generic[A]):
 
     def changes(self, threshold: float) -> Changes[A]:
         return Changes(self, threshold)
+
+    def says_nothing(self, changes: Changes[A]) -> bool:
+        """Whether even equal outputs prove nothing, since the first side's do not vary with the image."""
+        return changes.has_one_answer
+
+    def contrary_evidence(self, sums: Mapping[Any, float]) -> str | None:
+        """A sentence, if the `sums` of all the changes show harm that the count of decisions misses."""
+        return None
+
+    def unjudged(self, head: Head, outputs: ModelOutputs) -> list[str]:
+        """The outputs, or parts of them, that no decision rests on."""
+        return []
 
     def class_counts(self, head: Head, tensors: Sequence[Tensor]) -> tuple[int, ...]:
         """The classes of each output, where the shapes alone show them."""

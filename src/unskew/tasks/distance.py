@@ -20,8 +20,11 @@ def distance(got: Array, want: Array) -> float:
 
 
 def score_distance(got: Array, want: Array) -> float:
-    """The same for rows of class scores, where logits are as good as their probabilities."""
+    """The same for rows of class scores, where logits are as good as their probabilities or log-probabilities."""
     with np.errstate(all="ignore"):
-        if is_probability(got) != is_probability(want):
+        if (
+            any(is_probability(form(got)) != is_probability(form(want)) for form in (np.asarray, np.exp))
+            and got.shape[-1] > 1
+        ):
             got, want = (rows if is_probability(rows) else softmax(rows.astype(np.float64)) for rows in (got, want))
     return distance(got, want)

@@ -1,8 +1,10 @@
 """Semantic segmenters: class scores for each pixel, or a ready class map. A decision is one pixel's class."""
 
-from collections.abc import Callable, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 _MASK_NAMES = "logit|prob|score|class|softmax|mask|seg"
 _MOST_GUESSED_CLASSES = 255  # a map with more channels is a backbone's features
 _RANKING_SIDE = 32
+_CHANGED_AREA, _FEWEST_IMAGES = 0.5, 5  # of one class, for it to count as changed
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class Mask(Answer):
     @property
     def is_large(self) -> bool:
         return True
+
+    @property
+    def summary(self) -> Hashable:
+        """The class that fills the picture, or else the mask itself."""
+        seen = self.classes[self.classes >= 0]
+        return int(seen.max(initial=-1)) if not seen.size or not np.ptp(seen) else (zlib.crc32(self.classes.tobytes()),)
 
     def renumbered(self, new: Callable[[Array], Array], classes: int) -> "Mask":
         return Mask(new(self.classes))
@@ -83,7 +92,27 @@ class Segmentation(Task[Mask]):
     def change(self, before: Mask, after: Mask, threshold: float) -> Change:
         if before.classes.shape != after.classes.shape:  # one side rotated the photo
             return Change(before.classes.size, before.classes.size)
-        return Change(int((before.classes != after.classes).sum()), before.classes.size)
+        differs = before.classes != after.classes
+        areas, lost, new = (
+            np.bincount(one + 1) for one in (before.classes.ravel(), before.classes[differs], after.classes[differs])
+        )
+        sums = Counter({("area", at - 1): area for at, area in enumerate(areas.tolist()) if area})
+        for counts in (lost, new):
+            sums.update({("changed", at - 1): pixels for at, pixels in enumerate(counts.tolist()) if pixels})
+        sums.update([("images", index) for name, index in sums if name == "changed"])
+        return Change(int(differs.sum()), before.classes.size, sums=sums)
+
+    def contrary_evidence(self, sums: Mapping[Any, float]) -> str | None:
+        """A small class can vanish while few pixels change."""
+        classes = [index for name, index in sums if name == "images" and index >= 0]
+        for index in (one for one in classes if sums["images", one] >= _FEWEST_IMAGES):
+            if sums["changed", index] > _CHANGED_AREA * sums["area", index]:
+                pixels = f"{sums['changed', index]} pixels leave or join its {sums['area', index]}"
+                return f"Few pixels change in all, but class {index} does: {pixels}."
+        return None
+
+    def unjudged(self, head: Head, outputs: ModelOutputs) -> list[str]:
+        return [tensor.name for tensor in outputs.tensors[1:]]
 
     def ranking(self, blank: Mask, labelled: bool) -> Measure:
         return _MIRRORED_MASKS

@@ -46,10 +46,11 @@ class Share:
     changed_squares: int = 0
     products: int = 0
     decision_squares: int = 0
+    distinct: float = 0.0  # the effective number of images, where some are near copies
 
     @classmethod
     def of_image(cls, changed: int, decisions: int) -> "Share":
-        return cls(1, changed, decisions, changed**2, changed * decisions, decisions**2)
+        return cls(1, changed, decisions, changed**2, changed * decisions, decisions**2, 1.0)
 
     def __add__(self, other: "Share") -> "Share":
         return Share(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -78,4 +79,5 @@ class Share:
         p = self.value
         spread = self.changed_squares - 2 * p * self.products + p * p * self.decision_squares
         count = p * (1 - p) * self.decisions**2 / spread if spread > 1e-9 else math.inf
-        return min(count, self.decisions, _MOST_PER_IMAGE * self.images if self.images > 1 else 1)
+        most = _MOST_PER_IMAGE * self.images if self.distinct > 1.5 else self.images
+        return min(count, self.decisions, most) * self.distinct / self.images

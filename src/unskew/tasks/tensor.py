@@ -5,8 +5,9 @@ A decision is one output for one image. It has changed if its error is more than
 """
 
 import math
+import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from unskew.tasks.ranking import Measure, mirror_agreement
 from unskew.tasks.share import Share
 
 LIMIT = 0.1
+_VECTOR_LIMIT, _SHORTEST_VECTOR = 0.25, 32  # for a long row such as an embedding, which is used whole
 _SAMPLED = 512  # values of each output that are followed one by one
 _LEAST_SPREAD = 0.01  # of the whole output's, for a value that hardly varies
 _ID_TYPES = ("int32", "int64", "bool")
@@ -38,6 +40,10 @@ class Tensors(Answer):
     @property
     def is_large(self) -> bool:
         return any(array.ndim > 1 for array in self.outputs.values())
+
+    @property
+    def summary(self) -> Hashable:
+        return tuple(zlib.crc32(array.tobytes()) for array in self.outputs.values())
 
     def predictions(self, labels: Labels) -> list[Prediction]:
         several = len(self.outputs) > 1
@@ -64,6 +70,7 @@ class _Error(NamedTuple):
     output: int
     whole: float  # the root mean square; 0 or infinite where no spread is needed to judge it
     sampled: Array
+    limit: float
 
 
 @dataclass
@@ -99,7 +106,7 @@ class TensorChanges(Changes[Tensors]):
     @property
     def share(self) -> Share:
         limits = {output: spread.limits() for output, spread in self._spreads.items()}
-        changed = Counter(one.image for one in self._errors if _relative(one, *limits[one.output]) > LIMIT)
+        changed = Counter(one.image for one in self._errors if _relative(one, *limits[one.output]) > one.limit)
         return sum((Share.of_image(changed[at], count) for at, count in enumerate(self._decisions)), Share())
 
     def add(self, pairs: Sequence[tuple[Tensors, Tensors]]) -> Change:
@@ -107,13 +114,16 @@ class TensorChanges(Changes[Tensors]):
             for output, (a, b) in enumerate(_paired(before, after)):
                 self._observe(output, _Spread(_sample(a)))
                 if whole := _whole_error(a, b):
-                    self._errors.append(_Error(len(self._decisions), output, whole, _sample(b) - _sample(a)))
+                    limit = _VECTOR_LIMIT if a.ndim == 1 and a.size >= _SHORTEST_VECTOR else LIMIT
+                    self._errors.append(_Error(len(self._decisions), output, whole, _sample(b) - _sample(a), limit))
         self._decisions.append(sum(len(before.outputs) for before, _ in pairs))
+        self.note_answer(pairs[0][0])
         return self.task.change(*pairs[0], self.threshold)
 
     def merge(self, other: "TensorChanges") -> None:
         self._errors += [error._replace(image=error.image + len(self._decisions)) for error in other._errors]
         self._decisions += other._decisions
+        super().merge(other)
         for output, spread in other._spreads.items():
             self._observe(output, replace(spread))
 

@@ -1,6 +1,6 @@
 """Text readers with a CTC head: a class and a score for each step of a line. A decision is the whole text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,10 @@ class Text(Answer):
 
     characters: tuple[int, ...]
     score: float
+
+    @property
+    def summary(self) -> Hashable:
+        return self.characters
 
     def renumbered(self, new: Callable[[Array], Array], classes: int) -> "Text":
         return replace(self, characters=tuple(new(np.array(self.characters, int)).tolist()))

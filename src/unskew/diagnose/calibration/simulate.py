@@ -68,7 +68,10 @@ def simulate(
     comparison = reference.compare(sides, "Simulating INT8")
     plain, total, fresh = comparison.tallies
     finding = _finding(calibration, rows, total, fresh, request.tolerance)
-    return Evidence([finding], reference.caveats, (), total, MetricChange.between(plain, total), comparison.unreadable)
+    accuracy = MetricChange.between(plain, total)
+    return Evidence(
+        [finding], reference.caveats, (), total, accuracy, comparison.unreadable, unjudged=reference.unjudged
+    )
 
 
 def _feeds(predictor: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[str, Feeds]]:

@@ -1,11 +1,16 @@
 """DEPLOY is a dump of the model's input: explain it with the images that it came from, then compare as usual."""
 
+from dataclasses import replace
+
 from unskew.arguments import File
 from unskew.diagnose.deployments.base import Deployment
 from unskew.diagnose.deployments.recipe import examine_pipeline
 from unskew.diagnose.request import CheckRequest
+from unskew.diagnose.result import CheckFinding
+from unskew.diagnose.tensor_gap import ROUNDED
 from unskew.diagnose.verdict import Evidence
 from unskew.errors import UnskewError
+from unskew.findings import Finding
 
 _RAW_SUFFIXES = (".bin", ".raw", ".dat", ".tensor")
 _ENOUGH_TO_MEASURE = 30
@@ -24,15 +29,19 @@ class InputDump(Deployment):
         return not ("\n" in text and text.isascii() and "".join(text.split()).isprintable())
 
     def examine(self) -> Evidence:
-        from unskew.probe.dump import read_dump  # loads Numba
+        from unskew.diagnose.dump_check import DumpCheck  # loads Numba
 
-        images, source, recipe = self.request.images, self.request.local_model, self.request.train.pipeline.recipe
+        images = self.request.images
         if images is None:
             cause = "is a dump of tensors. Give the images that they were made from, with --images."
             raise UnskewError(cause, self.path)
-        size = source and source.info and source.info.signature.size
-        deploy = read_dump(self.path, images.files, recipe.bind(size) if size else recipe)
+        dump = DumpCheck(self.path, images.files, self.request)
+        deploy = dump.pipeline()
+        if isinstance(deploy, Finding):
+            return Evidence([CheckFinding.of(deploy)], ["the rest of the preprocessing"], dump.questions)
         cost = (
             f"the cost: give --model, and at least {_ENOUGH_TO_MEASURE} --images, of which the dumped ones come first"
         )
-        return examine_pipeline(self.request, deploy, cost if len(images.files) < _ENOUGH_TO_MEASURE else None)
+        evidence = examine_pipeline(self.request, deploy, cost if len(images.files) < _ENOUGH_TO_MEASURE else None)
+        findings = [*evidence.findings, *[ROUNDED] * (dump.differs and all(one.note for one in evidence.findings))]
+        return replace(evidence, findings=findings, questions=[*dump.questions, *evidence.questions])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from unskew.arguments import File
-from unskew.diagnose.deployments.base import UPSTREAM, Deployment
+from unskew.diagnose.deployments.base import UPSTREAM, Deployment, with_distance
 from unskew.diagnose.output_faults import (
     DumpedOutput,
     Interpretation,
@@ -79,6 +79,8 @@ class OutputDump(Deployment):
             [f"The dump lacks {listed(absent)}. Save every output."] if absent else [],
             total,
             MetricChange.between(trained, total) if trained and total else None,
+            unjudged=reference.unjudged,
+            observed=True,
         )
 
 
@@ -146,7 +148,7 @@ def _tally(reference: Reference, runs: Sequence[Run], values: Mapping[str, Array
         for at, run in enumerate(runs):
             dumped = {name: array[at : at + 1].astype(run.outputs[name].dtype) for name, array in given.items()}
             [answer] = reference.predictor.read(run.outputs | dumped, [run.view])
-            tally.add(run.sample, [(run.answer, answer)])
+            tally.add(run.sample, run.thumbnail, [(run.answer, answer)])
         return tally
     return None
 
@@ -171,4 +173,5 @@ def _unexplained(apart: float, rest: Tally | None, tolerance: float) -> CheckFin
             "precision.rounding", f"{size} That is rounding.", "None is needed.", verdict="harmless"
         )
         return rounding.costing(rest.share, tolerance)
-    return replace(UPSTREAM, notes=(size,), boxes=dict(rest.changes.kinds) or None).costing(rest.share, tolerance)
+    costed = replace(UPSTREAM, notes=(size,), boxes=dict(rest.changes.kinds) or None).costing(rest.share, tolerance)
+    return with_distance(costed, rest, apart)

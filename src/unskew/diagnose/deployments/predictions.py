@@ -19,6 +19,7 @@ from unskew.errors import UnskewError
 from unskew.findings import Finding
 from unskew.measure.compare import MetricChange, Tally
 from unskew.measure.reference import Reference
+from unskew.measure.variety import Thumbnail
 from unskew.tasks.base import Changes
 from unskew.tasks.causes import Pair, Pairs, PredictionChecks, missing_images
 from unskew.tasks.detection.boxes import Boxes
@@ -56,7 +57,7 @@ class PredictionFile(Deployment):
             raise UnskewError("holds boxes, but the model is a classifier. Is it the same model?", self.path)
         missing = [] if deployed.coco else [name for name in samples if name not in deployed.by_sample]
         wanted = [one for name, one in samples.items() if deployed.coco or name in deployed.by_sample]
-        pairs, unreadable = self._pairs(reference, checks, wanted, deployed.by_sample)
+        pairs, thumbnails, unreadable = self._pairs(reference, checks, wanted, deployed.by_sample)
         if deployed.coco:
             pairs, checks = _as_coco_results(pairs, checks, reference)
 
@@ -68,7 +69,7 @@ class PredictionFile(Deployment):
         )
         trained, total = Tally(paired.task, paired.threshold), Tally(paired.task, paired.threshold)
         for pair in pairs:
-            total.add(samples[pair.name], [pair.clipped])
+            total.add(samples[pair.name], thumbnails[pair.name], [pair.clipped])
             if trained.metric:
                 trained.metric.add(pair.train.above(floor), samples[pair.name].truth)
 
@@ -78,10 +79,12 @@ class PredictionFile(Deployment):
             questions.append(f"The file has no answer for {count(len(missing), 'image')}.")
         if judge(total.share, tolerance) == "unknown":
             questions.append(unsettled(total.share, tolerance))
+        questions += total.weaknesses
         not_compared = [checks.ignored.format(threshold=paired.threshold)]
         if deployed.strangers:
             not_compared.append(f"{count(deployed.strangers, 'image')} of the file's, not in --images")
-        return Evidence(findings, not_compared, questions, total, MetricChange.between(trained, total), unreadable)
+        accuracy = MetricChange.between(trained, total)
+        return Evidence(findings, not_compared, questions, total, accuracy, unreadable, unjudged=reference.unjudged)
 
     def _pairs(
         self,
@@ -89,14 +92,15 @@ class PredictionFile(Deployment):
         checks: PredictionChecks[Any],
         samples: Sequence[Sample],
         deployed: Mapping[str, Sequence[Prediction]],
-    ) -> tuple[list[Pair[Any]], list[UnskewError]]:
+    ) -> tuple[list[Pair[Any]], dict[str, Thumbnail], list[UnskewError]]:
         classes, boxes = Classes(next(iter(reference.predictor.labels), ())), reference.task.gives_boxes
-        pairs, unreadable = [], []
+        pairs, thumbnails, unreadable = [], {}, []
         for run in reference.runs(samples):
             if isinstance(run, UnskewError):
                 unreadable.append(run)
                 continue
             name = run.sample.name
+            thumbnails[name] = run.thumbnail
             predictions = [replace(one, index=_index(one, classes)) for one in deployed.get(name, ())]
             if any((one.box is None) == boxes for one in predictions):
                 has, kind = ("no box", "detector") if boxes else ("a box", "classifier")
@@ -104,7 +108,7 @@ class PredictionFile(Deployment):
             pairs.append(Pair(name, run.view.plan, run.answer, checks.read(run.answer, predictions)))
         if not pairs:
             raise unreadable[0]
-        return pairs, unreadable
+        return pairs, thumbnails, unreadable
 
 
 def _explained(paired: Pairs[Any], checks: PredictionChecks[Any], tolerance: float) -> list[CheckFinding]:

@@ -11,7 +11,7 @@ from unskew.diagnose.calibration.inputs import BLIND_SPOTS
 from unskew.diagnose.deployments.base import Deployment
 from unskew.diagnose.request import CheckRequest
 from unskew.diagnose.result import CheckFinding, Verdict
-from unskew.diagnose.verdict import Evidence, conclude, ranked
+from unskew.diagnose.verdict import Evidence, conclude, ranked, weighed
 from unskew.errors import UnskewError
 from unskew.findings import Origin
 from unskew.formats.calibration import precisions_beside, read_calibration, read_precisions
@@ -106,7 +106,7 @@ def _adding(evidence: Evidence, findings: list[CheckFinding], not_compared: list
     """A finding that changes the verdict is its reason too."""
     reasons = dict(evidence.reasons)
     for worst in ranked(findings)[:1]:
-        if not worst.harmless and conclude(evidence, tolerance)[0] != worst.verdict:
+        if not worst.harmless and conclude(weighed(evidence), tolerance)[0] != worst.verdict:
             reasons[worst.verdict] = worst.summary
     findings, not_compared = [*evidence.findings, *findings], [*evidence.not_compared, *not_compared]
     return replace(evidence, findings=findings, not_compared=not_compared, reasons=reasons)

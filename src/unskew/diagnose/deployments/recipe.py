@@ -7,10 +7,13 @@ from unskew.backends import named_source
 from unskew.diagnose.costs import measure_costs
 from unskew.diagnose.deployments.base import Deployment
 from unskew.diagnose.request import CheckRequest
+from unskew.diagnose.result import CheckFinding
 from unskew.diagnose.static_diff import static_diff
 from unskew.diagnose.verdict import Evidence
+from unskew.errors import UnskewError
 from unskew.formats.pipeline import Pipeline
 from unskew.graph.session import has_runtime
+from unskew.probe.failures import function_faults
 from unskew.read_recipe import read_recipe
 from unskew.runtime.resolve import loaded_model
 
@@ -33,12 +36,25 @@ def examine_pipeline(request: CheckRequest, deploy: Pipeline, too_few_images: st
     request = _with_model_of(deploy, request)
     source = request.local_model
     diff = static_diff(request, deploy, source)
+    errors: list[UnskewError] = []
+    if request.images and (diff.train.function or diff.deploy.function) and not (source and source.export_record):
+        from unskew.diagnose.function_check import checked_on_images  # loads Numba
+
+        diff, errors = checked_on_images(diff, request.images.files)
     no_runtime = bool(source and source.has_graph and not has_runtime())
-    if request.images is None or source is None or no_runtime or too_few_images:
-        unmeasured = "the cost: pip install 'unskew[cpu]' to run the model" if no_runtime else "post-processing"
-        rest = [*diff.not_compared, *filter(None, [too_few_images]), unmeasured, "the model's weights and precision"]
-        return Evidence(diff.findings, rest, diff.questions, train=diff.train, deploy=diff.deploy)
-    return measure_costs(request, diff, request.images, request.train.backend())
+    if request.images and source and not (no_runtime or too_few_images):
+        return measure_costs(request, diff, request.images, request.train.backend())
+    unmeasured = "the cost: pip install 'unskew[cpu]' to run the model" if no_runtime else "post-processing"
+    faults, unreadable = function_faults(errors)
+    return Evidence(
+        [*diff.findings, *map(CheckFinding.of, faults)],
+        [*diff.not_compared, *filter(None, [too_few_images]), unmeasured, "the model's weights and precision"],
+        diff.questions,
+        unreadable=unreadable,
+        train=diff.train,
+        deploy=diff.deploy,
+        assumptions=diff.assumptions,
+    )
 
 
 def _with_model_of(deploy: Pipeline, request: CheckRequest) -> CheckRequest:

@@ -1,6 +1,6 @@
 """DEPLOY is a second model: feed both the same real tensors, and compare their decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -12,7 +12,7 @@ from unskew.backends.base import Backend, ModelSource
 from unskew.backends.live_module import LiveModule
 from unskew.data.samples import Sample
 from unskew.diagnose.costs import measure_costs
-from unskew.diagnose.deployments.base import Deployment
+from unskew.diagnose.deployments.base import Deployment, with_distance
 from unskew.diagnose.request import CheckRequest
 from unskew.diagnose.result import CheckFinding
 from unskew.diagnose.static_diff import StaticDiff, static_diff
@@ -64,7 +64,15 @@ class SecondModel(Deployment):
         second = Predictor(backend, replace(trained, labels=first.labels))
         rest = [*(diff.not_compared if diff else ()), "what the deployment does before and after the model"]
         deploy = replace(diff.deploy if diff else second.pipeline, name=backend.name)
-        known = Evidence(findings, [*rest, *reference.caveats], diff.questions if diff else (), train=first.pipeline)
+        known = Evidence(
+            findings,
+            [*rest, *reference.caveats],
+            diff.questions if diff else (),
+            train=first.pipeline,
+            assumptions=diff.assumptions if diff else (),
+            unjudged=reference.unjudged,
+            observed=True,
+        )
         readable = (sample for sample in reference.dataset.samples if _is_readable(first, sample))
         return self._measured(
             replace(known, deploy=deploy), reference, second, diff, list(islice(readable, _INSPECTED))
@@ -75,7 +83,9 @@ class SecondModel(Deployment):
     ) -> Evidence:
         first, findings = reference.predictor, list(known.findings)
         try:
-            apart = _apart(first, second, few)
+            # Only the raw values can show a change in an output that no decision rests on.
+            readable = (sample for sample in reference.dataset.samples if _is_readable(first, sample))
+            apart = _apart(first, second, readable if reference.unjudged else few)
             head = _head(first, diff.deploy if diff else None, same_outputs=apart < np.inf)
             own = dict.fromkeys([second.pipeline, *([diff.deploy] if diff else [])])
             sides = [Side(second.with_pipeline(replace(pipeline, head=head))) for pipeline in own]
@@ -93,7 +103,7 @@ class SecondModel(Deployment):
         if apart > SAME or alone.share.changed:
             worst = [example.sample for example in alone.examples[:2]]
             finding, overflows = self._model_finding(first, second, [*worst, *few][:_INSPECTED], apart)
-            costed = finding.measured(alone, self.request.tolerance)
+            costed = with_distance(finding.measured(alone, self.request.tolerance), alone, apart)
             # A CPU runs float16 layers in float32, and so hides what the overflow would cost on a GPU.
             hidden = overflows and costed.verdict != "skew"
             findings.append(replace(finding, boxes=costed.boxes, accuracy=costed.accuracy) if hidden else costed)
@@ -133,7 +143,7 @@ def _is_readable(predictor: Predictor, sample: Sample) -> bool:
     return False
 
 
-def _apart(first: Predictor, second: Predictor, samples: Sequence[Sample]) -> float:
+def _apart(first: Predictor, second: Predictor, samples: Iterable[Sample]) -> float:
     """How far the raw outputs are from each other, or infinity if they have other shapes."""
     measure = score_distance if first.task.gives_class_scores else distance
     distances = []

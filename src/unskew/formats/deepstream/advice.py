@@ -79,7 +79,10 @@ class Adviser:
             edits += self._dims(wanted, size)
         if self.muxer:
             fix += f" The muxer first makes every frame {self.muxer}: give [streammux] your sources' own size."
-        return Advice(fix, tuple(edits), exact=not crops and bool(fixed_size(recipe)))
+        _, *own = effects(self.recipe.bind(size or _ANY_SIZE))
+        closest = [pads or not fixed_size(recipe), centred]
+        improves = own != closest or bool(self.muxer) or bool(size and own_size and size != own_size)
+        return Advice(fix, tuple(edits), not crops and bool(fixed_size(recipe)), improves)
 
     def _filter(self, wanted: Facets) -> Advice:
         if not wanted.resizes:
@@ -89,7 +92,9 @@ class Adviser:
         fix = f"The closest to {trained.words} is {FILTERS[SCALING_FILTERS[str(number)]].words}."
         if number > 1:
             fix += " On a Jetson, also make the GPU do the scaling: the VIC has other filters."
-        return Advice(f"{fix} To be exact, resize inside the model.", (self.set_key("scaling-filter", number),), False)
+        improves = [one.filter for one in facets_of(self.recipe).resizes][-1:] != [SCALING_FILTERS[str(number)]]
+        edits = (self.set_key("scaling-filter", number),)
+        return Advice(f"{fix} To be exact, resize inside the model.", edits, False, improves)
 
     def _padding(self, wanted: Facets) -> Advice:
         if wanted.fill is None:
@@ -100,6 +105,7 @@ class Adviser:
             "DeepStream always pads with black, and no key changes that. Pad inside the model, or give it frames of "
             "the input's own shape, which need no padding.",
             exact=False,
+            improves=False,
         )
 
     def _channels(self, wanted: Facets) -> Advice:
@@ -129,7 +135,10 @@ class Adviser:
         if facets_of(self.recipe).mean_image:
             fix += f" Remove {self.element.key('mean-file')}, which would win over the offsets."
         offsets = [_tidy(mean) for mean in wanted.in_order(wanted.mean)]
-        return Advice(fix, (scale, self.set_key("offsets", offsets)), wanted.one_scale)
+        own = facets_of(self.recipe)
+        is_closest = np.allclose(own.in_order(own.mean)[: len(offsets)], offsets[: len(own.in_order(own.mean))], atol=1)
+        improves = not (is_closest and min(scales) <= own.scale[0] <= max(scales))
+        return Advice(fix, (scale, self.set_key("offsets", offsets)), wanted.one_scale, improves)
 
     def _layout(self, wanted: Facets) -> Advice:
         layout = wanted.output.layout

@@ -1,10 +1,12 @@
 """The label file: what its writer meant, and where DeepStream reads something else."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from unskew.errors import UnskewError
 from unskew.findings import Origin, WriteLabels
 from unskew.formats.deepstream.config import Config, present
-from unskew.formats.labels import label_document, label_rows, read_labels
+from unskew.formats.labels import label_document, label_rows, listed_labels, read_labels
 from unskew.formats.syntax.document import Document
 from unskew.tasks.head import Head
 from unskew.tasks.predictions import Labels
@@ -36,12 +38,19 @@ def read_label_file(config: Config, head: Head) -> tuple[Labels, tuple[Origin, .
     if len(rows) > 1 and max(map(len, rows)) > 1:
         labels = (tuple(row[0] for row in rows),) if head.boxes else rows
     else:
-        labels = read_labels(path)
+        labels = _meant(document)
     if classifies or head.boxes:
         _compare(config, document, labels, one_line=classifies)
     if head.classes and len(labels[0]) != head.classes:
         _miscounted(config, document, head, len(labels[0]))
     return labels, (document.origin(),)
+
+
+def _meant(document: Document) -> Labels:
+    """DeepStream ignores class numbers, and shows them as part of the label."""
+    with suppress(UnskewError):
+        return read_labels(document.path)
+    return listed_labels(document)
 
 
 def with_labelled(head: Head, config: Config) -> Head:
@@ -62,8 +71,8 @@ def _compare(config: Config, document: Document, labels: Labels, one_line: bool)
     rows = rows if one_line else [[row[0] for row in rows]]
     meant = {(output, index): name for output, row in enumerate(labels) for index, name in enumerate(row)}
     taken = {(output, index): name for output, row in enumerate(rows) for index, name in enumerate(row)}
-    changed = [place for place, name in meant.items() if taken.get(place) != name]
-    lost = [place for place in changed if taken.get(place, "").strip("\ufeff \t\r") != meant[place]]
+    lost = [place for place, name in meant.items() if not _names(taken.get(place, ""), name)]
+    changed = [place for place, text in taken.items() if text != meant.get(place) == text.strip("\ufeff \t\r")]
     where = (document.origin(), config["labelfile-path"])
     if lost:
         summary = f"DeepStream loses or misplaces {len(lost)} of the {len(meant)} labels in {document.path.name}."
@@ -76,6 +85,11 @@ def _compare(config: Config, document: Document, labels: Labels, one_line: bool)
         summary = f"DeepStream trims nothing, and reads the label {meant[changed[0]]!r} as {taken[changed[0]]!r}."
         fix = "Save the file with LF line ends, no byte-order mark and no blanks around labels."
         config.notes.add("deepstream.label-whitespace", summary, fix, *where, wrong=False)
+
+
+def _names(line: str, label: str) -> bool:
+    """Whether the line is this label, perhaps with its number."""
+    return label in line and not line.replace(label, "", 1).strip("\ufeff \t\r0123456789,:=\"'")
 
 
 def _miscounted(config: Config, document: Document, head: Head, count: int) -> None:

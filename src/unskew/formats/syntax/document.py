@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from unskew.errors import UnskewError
+from unskew.errors import UnskewError, refuse_pointer
 from unskew.findings import Origin
 from unskew.read_cache import once
 
@@ -21,6 +21,7 @@ class Document:
     @classmethod
     def read(cls, path: Path, may_be_empty: bool = False) -> "Document":
         data = _content(path)
+        refuse_pointer(data, path)
         if b"\0" in data:
             raise UnskewError("is not UTF-8 text. If it is a config saved as UTF-16, save it as UTF-8.", path)
         if len(data) > MAX_BYTES:

@@ -87,15 +87,22 @@ def _export(result: CheckResult) -> Iterator[Block]:
 def _difference(number: int, finding: CheckFinding, result: CheckResult) -> Card:
     one_sided = finding.train is None
     fields: list[Field] = [
-        ("what", list(map(Line, [finding.summary, *finding.notes]))),
+        ("what", list(map(Line, [finding.summary, *finding.notes, *finding.doubts]))),
         ("train", with_origins(finding.train or "", finding.train_origins)),
         ("where" if one_sided else "deploy", with_origins("" if one_sided else finding.deploy or "", finding.origins)),
         ("boxes", listed(f"{n} {kind}" for kind, n in (finding.boxes or {}).items())),
         ("accuracy", metric_words(result.accuracy and replace(result.accuracy, deploy=finding.accuracy))),
         *fix_and_code(finding),
     ]
-    title, cost = f"{number}. {finding.kind}: {_VERDICTS[finding.verdict]}", _cost(finding)
-    return Card(title, finding.verdict, cost and f"alone it changes {cost}", Fields(fields), f"finding-{number}")
+    verdict = "accepted" if finding.accepted else _VERDICTS[finding.verdict]
+    title, cost = f"{number}. {finding.kind}: {verdict}", _cost(finding)
+    return Card(
+        title,
+        "muted" if finding.accepted else finding.verdict,
+        cost and f"alone it changes {cost}",
+        Fields(fields),
+        f"finding-{number}",
+    )
 
 
 def _cost_chart(result: CheckResult, differences: list[CheckFinding]) -> Iterator[Block]:

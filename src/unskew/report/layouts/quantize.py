@@ -46,6 +46,8 @@ def _reason(result: QuantizeResult) -> str:
         return "Nothing was measured, so the model may have lost its accuracy. Run without --fast to find out."
     if result.agreement is None:
         return "Neither model finds anything in the held-out images. Give images that the model is meant for."
+    if result.verdict == "unknown":
+        return result.notes[0]
     changes = f"{MODEL} changes {percent(1 - result.agreement)} of the float model's decisions"
     if result.verdict == "met":
         return f"{changes}, within {limit}."

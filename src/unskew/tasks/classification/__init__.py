@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from unskew.recipe.plan import Plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
 from unskew.tasks.base import (
+    SCORE_DRIFT,
     Change,
+    Changes,
     Match,
     ModelOutputs,
     NewOutputs,
@@ -44,6 +46,7 @@ _OTHER_NAMES = "embed|feat|vector|reg|box|coord|point|landmark|pose|angle"
 _SHORTEST_EMBEDDING = 32
 _IMAGENET_CLASSES = (1000, 1001, 11221, 11821, 21841, 21843)  # ImageNet-1k, with a background class, 12k and 21k
 _MAGNIFIED = 4
+_NO_SCORE, _SATURATED = 1e30, 0.9999
 
 
 class Classification(Task[Scores]):
@@ -80,7 +83,17 @@ class Classification(Task[Scores]):
         best = before.best[0]
         fall = float(before.outputs[0][best] - after.outputs[0][best : best + 1].sum())
         expected = sum(map(_nearly_changes, before.outputs, after.outputs)) / _MAGNIFIED
-        return Change(int(np.not_equal(before.best, after.best).sum()), len(before.outputs), Counter(), fall, expected)
+        gap, is_open = max(map(_score_gap, before.outputs, after.outputs)), before.outputs[0][best] < _SATURATED
+        sums = {"images": 1, "gap": gap, "unsaturated": int(is_open)}
+        changed = int(np.not_equal(before.best, after.best).sum())
+        return Change(changed, len(before.outputs), Counter(), fall, expected, sums)
+
+    def says_nothing(self, changes: Changes[Scores]) -> bool:
+        return len(changes.answers) == 1 and not changes.sums["unsaturated"]
+
+    def contrary_evidence(self, sums: Mapping[Any, float]) -> str | None:
+        gap = sums["gap"] / max(sums["images"], 1)
+        return f"The best class holds, but scores are {gap:.2f} off on average." if gap > SCORE_DRIFT else None
 
     def class_counts(self, head: Head, tensors: Sequence[Tensor]) -> tuple[int, ...]:
         return tuple(math.prod(lengths(tensor)) for tensor in tensors)
@@ -118,8 +131,12 @@ def _holds_classes(output: Tensor, values: Array) -> bool:
 
 
 def _may_hold_classes(output: Tensor) -> bool:
-    """A few numbers are nearly always a small classifier's logits. One number is as often a regression."""
-    return 1 < math.prod(lengths(output)) < _SHORTEST_EMBEDDING and not named([output], _OTHER_NAMES)
+    """A few numbers are nearly always a small classifier's logits. One number is as often a regression.
+
+    A torch module or an engine has no graph that could show which, so its one number is taken for a logit.
+    """
+    fewest = 2 if output.producer else 1
+    return fewest <= math.prod(lengths(output)) < _SHORTEST_EMBEDDING and not named([output], _OTHER_NAMES)
 
 
 def _class_scores(head: Head, output: Tensor, array: Array) -> Array:
@@ -132,6 +149,13 @@ def _class_scores(head: Head, output: Tensor, array: Array) -> Array:
     if output.unit_range or (output.producer not in ("Gemm", "Add") and is_probability(values)):
         return values
     return softmax(values)
+
+
+def _score_gap(before: Array, after: Array) -> float:
+    """The largest change of a probability. A file of predictions lists few classes, and may hold logits."""
+    before, after = before[: len(after)], after[: len(before)]
+    listed = after > -_NO_SCORE
+    return float(np.abs(after - before)[listed].max(initial=0)) if 0 <= after.max() <= 1 and before.max() <= 1 else 0.0
 
 
 def _nearly_changes(before: Array, after: Array) -> bool:

@@ -73,6 +73,10 @@ class TopK(Metric[Scores]):
     def headline(self) -> float | None:
         return self.top(1) if self.ranks else None
 
+    def is_chance(self) -> bool:
+        classes = len({truth for truth, _ in self.confusion})
+        return classes > 1 and interval(self.top(1), self.images)[0] <= 1 / classes and self.top(1) < 0.75
+
     def evaluation(self, base: Evaluation, labels: Labels, options: MetricOptions) -> Accuracy:
         cells = tuple(Confusion(*pair, images) for pair, images in sorted(self.confusion.items()))
         true, said = Counter[int](), Counter[int]()

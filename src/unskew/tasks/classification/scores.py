@@ -1,6 +1,6 @@
 """A classifier's answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +21,10 @@ class Scores(Answer):
     @property
     def best(self) -> tuple[int, ...]:
         return tuple(int(scores.argmax()) for scores in self.outputs)
+
+    @property
+    def summary(self) -> Hashable:
+        return self.best
 
     @property
     def class_count(self) -> int:

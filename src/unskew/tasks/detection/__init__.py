@@ -1,9 +1,9 @@
 """Detectors. A decision is a box, and it changes if it is lost, new, moved or relabelled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,18 @@ from unskew.graph.signature import Tensor
 from unskew.recipe.plan import Plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
-from unskew.tasks.base import Alignment, Change, Match, ModelOutputs, NewOutputs, PostExample, PostProcessor, Task, View
+from unskew.tasks.base import (
+    Alignment,
+    Change,
+    Match,
+    ModelOutputs,
+    NewOutputs,
+    PostExample,
+    PostProcessor,
+    Task,
+    View,
+    lengths,
+)
 from unskew.tasks.causes import PredictionChecks
 from unskew.tasks.detection.average_precision import MeanAveragePrecision
 from unskew.tasks.detection.boxes import Boxes
@@ -24,7 +35,7 @@ from unskew.tasks.detection.decoding import (
     select_boxes,
 )
 from unskew.tasks.detection.heads import BOX_HEADS, HeadMisfit, box_rows
-from unskew.tasks.detection.matching import SCORE_MARGIN, box_change
+from unskew.tasks.detection.matching import SCORE_MARGIN, box_change, box_drift
 from unskew.tasks.detection.recognise import box_class_counts, box_heads_for
 from unskew.tasks.head import Head
 from unskew.tasks.predictions import Labels
@@ -60,6 +71,17 @@ class Detection(Task[Boxes]):
 
     def change(self, before: Boxes, after: Boxes, threshold: float) -> Change:
         return box_change(before, after, threshold)
+
+    def contrary_evidence(self, sums: Mapping[Any, float]) -> str | None:
+        return box_drift(sums)
+
+    def unjudged(self, head: Head, outputs: ModelOutputs) -> list[str]:
+        from unskew.graph.builder import Builder  # loads onnx
+
+        box_rows(b := Builder("head"), head, outputs.tensors, outputs.size)
+        read = {name for node in b.nodes for name in node.input}
+        unread = [tensor.name for tensor in outputs.tensors if tensor.name not in read and lengths(tensor)]
+        return unread or ([] if head.task in (None, "detection") else ["the key points, masks or angles"])
 
     def class_counts(self, head: Head, tensors: Sequence[Tensor]) -> tuple[int, ...]:
         return box_class_counts(str(head.name), tensors)

@@ -70,6 +70,9 @@ class MeanAveragePrecision(Metric[Boxes]):
     def headline(self) -> float | None:
         return mean_figures(average_precisions(self.scenes, "coco").values()).get("ap")
 
+    def is_chance(self) -> bool:
+        return (headline := self.headline()) is not None and headline < 0.01
+
     def evaluation(self, base: Evaluation, labels: Labels, options: MetricOptions) -> Precision:
         by_class = average_precisions(self.scenes, options.ap)
         if not by_class:

@@ -1,0 +1,118 @@
+"""Hold every tensor of a dump against training's own, and fit a recipe only to those that differ."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from unskew.diagnose.request import CheckRequest
+from unskew.diagnose.tensor_gap import Gap, channels_last
+from unskew.errors import UnskewError
+from unskew.findings import UNSTATED, Finding, Origin
+from unskew.formats.pipeline import Pipeline, same_origin
+from unskew.measure.variety import Thumbnail, Variety
+from unskew.pixels.decode import decode, image_size
+from unskew.probe.candidate import ROUNDING
+from unskew.probe.dump import MOST_FITTED, NotAligned, dump_readings, read_dump, unseen
+from unskew.probe.dump_faults import dump_fault
+from unskew.probe.dump_file import DumpLayout
+from unskew.recipe.facets import facets_of
+from unskew.recipe.sizes import Size
+from unskew.recipe.values import Array
+from unskew.runtime.fit import fitted
+from unskew.text import count
+
+_MOST_SEARCHED = 64  # images, for the one that a tensor really shows
+
+
+class DumpCheck:
+    def __init__(self, path: Path, images: Sequence[Path], request: CheckRequest) -> None:
+        self.path, self.images, source = path, images, request.local_model
+        signature = source.info.signature if source and source.info else None
+        fed = request.train.fed if source else request.train.pipeline
+        self.train = fitted(fed, signature) if signature else fed
+        self.facets = facets_of(self.train.recipe)
+        readings = dump_readings(path, images, self.train.recipe)
+        self.reading = readings[0]
+        # One for each tensor that has an image, unless training is too incomplete to make a tensor.
+        self.gaps = self._gaps(self.reading)
+
+    @property
+    def differs(self) -> bool:
+        return not all(gap.is_same for gap in self.gaps)
+
+    @property
+    def questions(self) -> list[str]:
+        filled, slots = len(self.reading.tensors), self.reading.slots
+        if not filled < slots == len(self.images):
+            return []
+        empty = f"The dump has room for {count(slots, 'tensor')}, and {slots - filled} of them hold only zeros."
+        return [f"{empty} If the batch was not full, give only the images that were fed."]
+
+    def pipeline(self) -> Pipeline | Finding:
+        """What made the tensors, or else the fault that hides it."""
+        if self.gaps and all(gap.largest <= ROUNDING for gap in self.gaps):
+            return self._as_trained()
+        differing = [at for at, gap in enumerate(self.gaps) if gap.largest > ROUNDING]
+        worst = sorted(differing, key=lambda at: -self.gaps[at].mean)[: MOST_FITTED // 2]
+        places = sorted(list(dict.fromkeys([*worst, *differing]))[:MOST_FITTED])
+        try:
+            return read_dump(self.path, self.images, self.train.recipe, places)
+        except NotAligned as error:
+            return self._fault(error.at, error.picture)
+
+    def _trained(self, at: int) -> Array | None:
+        decode(self.images[at], self.train.recipe.decode)  # an unreadable image is an error
+        with suppress(UnskewError):
+            return channels_last(self.train(self.images[at]))
+        return None
+
+    def _gaps(self, reading: DumpLayout) -> list[Gap]:
+        """The dump is read in training's own layout, since the model would read it so."""
+        gaps, arrangement = [], reading.arrangement._replace(layout=self.train.recipe.output.layout)
+        for at, tensor in enumerate(reading.tensors[: len(self.images)]):
+            if (trained := self._trained(at)) is None:
+                return []
+            shaped = arrangement._replace(size=Size(*trained.shape[:2]), channels=trained.shape[2])
+            fits = trained.size == tensor.size
+            gaps.append(Gap.between(trained, shaped.picture(tensor) if fits else tensor, self.facets))
+        return gaps
+
+    def _as_trained(self) -> Pipeline:
+        train, images, variety = self.train, self.images[: len(self.gaps)], Variety()
+        for image in images:
+            variety.add(Thumbnail.of(decode(image, train.recipe.decode)))
+        is_grey = variety.is_grey and train.recipe.order != "GRAY"
+        is_plain = not any(np.ptp(decode(image, train.recipe.decode), axis=(0, 1)).any() for image in images)
+        unstated = {*train.unstated, *["channels"] * is_grey, *("geometry", "filter", "normalization") * is_plain}
+        origins = same_origin(
+            Origin("measured", f"equal to training's on {count(len(images), 'image')}", str(self.path))
+        )
+        sizes = [image_size(image, train.recipe.decode) for image in images]
+        return Pipeline(
+            train.recipe,
+            function=train.function if unstated <= set(train.unstated) else None,
+            residual=train.residual,
+            name=str(self.path),
+            system="a tensor dump",
+            role="deployment",
+            origins={facet: (UNSTATED,) if facet in unstated else found for facet, found in origins.items()},
+            caveats=tuple(unseen(self.facets.moves, sizes, len(self.reading.tensors) - len(images))),
+        )
+
+    def _fault(self, at: int, picture: Array) -> Finding:
+        name, where = self.images[at], Origin("measured", f"tensor {at + 1}", str(self.path))
+        if found := dump_fault(picture, decode(name, self.train.recipe.decode), self._trained(at), where):
+            return found
+        for other, image in enumerate(self.images[:_MOST_SEARCHED]):
+            trained = self._trained(other)
+            if other != at and trained is not None and Gap.between(trained, picture, self.facets).is_rounding:
+                cause = f"tensor {at + 1} shows {image}, and not {name}."
+                raise UnskewError(f"{cause} Give --images in the order in which they were fed.", self.path)
+        summary = f"Tensor {at + 1} is unlike training's for {name}, and unskew cannot find that image in it."
+        fix = (
+            "Check that --images has the images in the order in which they were fed. If so, dump the images of "
+            "`unskew show RECIPE --probe-images DIR`, which show more."
+        )
+        return Finding("function.unexplained", summary, fix, (where,), verdict="unknown")
