@@ -244,3 +244,14 @@ def test_a_program_can_call_only_operators(tmp_path, old, new, message):
             target.writestr(name, source.read(name).replace(old, new))
     with pytest.raises(UnskewError, match=message):
         run(open_backend(tmp_path / "changed.pt2"), images)
+
+
+@pytest.mark.parametrize("logit", [-0.1, 0.1, 0.4, 0.9, 1.1])
+@pytest.mark.parametrize("last", [torch.nn.Identity, torch.nn.Sigmoid])
+def test_one_number_is_read_as_the_logit_or_the_probability_that_it_is(logit, last):
+    linear = torch.nn.Linear(3, 1)
+    torch.nn.init.zeros_(linear.weight)
+    torch.nn.init.constant_(linear.bias, logit)
+    module = torch.nn.Sequential(torch.nn.Sigmoid(), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), linear, last())
+    best = unskew.Model(module.eval(), "preset:imagenet")(np.zeros((8, 8, 3), np.uint8))[0]
+    assert (best.index, best.score) == (int(logit > 0), pytest.approx(1 / (1 + np.exp(-abs(logit)))))

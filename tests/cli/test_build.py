@@ -172,7 +172,7 @@ def really_build(*arguments):
 
 @pytest.mark.parametrize(("model", "precision"), [("model.onnx", "fp32"), ("fp16.onnx", "fp16"), ("int8.onnx", "int8")])
 def test_tensorrt_rtx_builds_it(tmp_path, write, model, precision):
-    beside = write("x.engine.unskew.json", "an earlier engine's")
+    beside = write("x.engine.unskew.json", '{"unskew": 1, "steps": []}')
     ran = really_build(model, *([] if precision == "fp16" else ["--recipe", "spec.txt"]))
     assert (ran.returncode, ran.stderr) == (0, "")
     assert json.loads(ran.stdout)["precision"] == precision
@@ -189,7 +189,7 @@ def test_a_refusal_is_one_message_and_leaves_the_old_engine(tmp_path, write):
     output = Tensor(b.Det(b.Add("image", np.float32(1))), (1, 3), "float32")
     onnx.save(b.model([Tensor("image", (1, 3, 8, 8), "float32")], [output]), "det.onnx")
     old = write("x.engine", "old")
-    ran = really_build("det.onnx")
+    ran = really_build("det.onnx", "--force")
     assert (ran.returncode, ran.stdout, old.read_text()) == (2, "", "old")
     assert ran.stderr.startswith("error: det.onnx: TensorRT-RTX cannot build it: ")
     assert "Det" in ran.stderr

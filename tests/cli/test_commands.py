@@ -55,7 +55,7 @@ def test_prep_keeps_the_order_of_its_arguments(cli, demo, tmp_path):
 
 def test_a_failed_prep_leaves_the_old_file(cli, demo, write):
     output, broken = write("x.npy", "old"), write("broken.png", "not a picture")
-    ran = cli("prep", "preset:imagenet", next(demo.glob("images/*/*")), broken, "-o", output)
+    ran = cli("prep", "preset:imagenet", next(demo.glob("images/*/*")), broken, "-o", output, "--force")
     assert (ran.code, output.read_text(), len(list(output.parent.iterdir()))) == (2, "old", 2)
     assert "broken.png" in ran.err
 

@@ -124,7 +124,7 @@ def test_a_drawn_video_has_every_frame(cli, name):
         ((*DETECTOR, "in", "-o", "x.mp4"), "exactly one video"),
         ((*DETECTOR, "in", "--format", "kitti"), "Name a folder"),
         ((*DETECTOR, "in", "--format", "csv", "--json"), "share standard output"),
-        ((*DETECTOR, "in", "-o", "labels.txt/x.csv"), "cannot be written"),
+        ((*DETECTOR, "in", "-o", "labels.txt/x.csv"), "is a file, where a folder"),
         ((*DETECTOR, "in", "-o", "old.json", "--head", "detr"), "does not fit"),
         ((*DETECTOR, "labels.txt", "-o", "old.json"), "1 of 1 input"),
         ((*CLASSIFIER, "in", "-o", "old.json"), "holds boxes"),

@@ -4,7 +4,7 @@ import pytest
 from toy_media import noise, picture, video
 
 from unskew.data.inputs import find_inputs, sample_count, samples_of
-from unskew.data.video import read_frames
+from unskew.data.video import colour_note, read_frames
 from unskew.errors import UnskewError
 
 
@@ -44,6 +44,13 @@ def test_colour_range_and_matrix_are_the_files_own(tmp_path, codec, color_range,
     tags = {"pix_fmt": "yuv444p", "color_range": color_range, "colorspace": colorspace}
     path = video(tmp_path / "a.mkv", frames, codec=codec, **tags)
     np.testing.assert_allclose(next(read_frames(path))[9, 9], rgb, atol=3)
+
+
+@pytest.mark.parametrize(("size", "red"), [((720, 1280), (63, 102, 240)), ((480, 640), (81, 90, 240))])
+def test_untagged_video_is_bt709_if_it_is_hd_and_says_so(tmp_path, size, red):
+    path = video(tmp_path / "a.mkv", [np.full((*size, 3), red, np.uint8)], codec="ffv1", pix_fmt="yuv444p")
+    np.testing.assert_allclose(next(read_frames(path))[9, 9], (255, 0, 0), atol=3)
+    assert bool(colour_note(path)) == (size[0] == 720)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.MOV"])

@@ -12,6 +12,7 @@ from unskew.diagnose.result import CheckFinding
 from unskew.diagnose.show import show
 from unskew.diagnose.verdict import Evidence, conclude
 from unskew.measure.compare import Tally
+from unskew.measure.variety import Thumbnail
 from unskew.recipe import Output
 from unskew.tasks.classification import Classification
 from unskew.tasks.classification.scores import Scores
@@ -123,7 +124,7 @@ def test_case_2_blames_the_geometry_far_above_the_std(shared, resnet18, write, c
 
 def test_case_2_with_only_mean_and_std_is_never_an_all_clear(write):
     result = unskew.check(NORMALIZE, write("n.txt", CASE_2))
-    assert faults(result) == ["normalization"]
+    assert (result.verdict, faults(result)) == ("unknown", ["padding", "normalization"])
     assert any("geometry" in item and "unstated" in item for item in result.not_compared)
     averaged = "mean=0.485,0.456,0.406 std=0.226"
     assert unskew.check(averaged, write("n.txt", CASE_2)).verdict == "unknown"
@@ -204,8 +205,10 @@ def test_differences_that_are_harmless_alone_are_not_cleared_together():
     alone, together = Tally(Classification(), 0), Tally(Classification(), 0)
     first, second = (Scores((row,)) for row in np.eye(2))
     for n in range(400):
-        alone.add(Sample("a", b""), [(first, first)])
-        together.add(Sample("a", b""), [(first, second if n < 8 else first)])
+        thumbnail = Thumbnail.of(np.random.default_rng(n).integers(0, 256, (8, 8, 3), np.uint8))
+        before, other = (first, second) if n % 2 else (second, first)
+        alone.add(Sample("a", b""), thumbnail, [(before, before)])
+        together.add(Sample("a", b""), thumbnail, [(before, other if n < 8 else before)])
     findings = [CheckFinding(f"recipe.{kind}", "", "").measured(alone, 0.02) for kind in ("filter", "padding")]
     assert all(finding.harmless for finding in findings)
     assert conclude(Evidence(findings, [], total=together), 0.02)[0] == "unknown"

@@ -80,9 +80,10 @@ def test_half_precision_is_harmless_and_other_values_on_one_image_are_not(demo, 
 
 def test_logits_may_have_one_softmax(tmp_path, files, dump):
     onnx.save(mean_classifier(), model := tmp_path / "m.onnx")
-    logits = open_session(str(model)).run(None, {"images": unskew.load(STRETCH).batch(files)})[0]
+    recipe = "mean=0.5 std=0.5 order=rgb resize=stretch size=8 filter=pillow_bilinear"
+    logits = open_session(str(model)).run(None, {"images": unskew.load(recipe).batch(files)})[0]
     results = [
-        unskew.check(STRETCH, dump(logits=scores), model=model, images=files)
+        unskew.check(recipe, dump(logits=scores), model=model, images=files)
         for scores in (softmax(logits), softmax(softmax(logits)))
     ]
     assert results[0].verdict == "same"

@@ -44,7 +44,7 @@ def test_a_measured_cost_decides(export, tmp_path, harmed):
     model = save_colour_classifier(tmp_path / "m.onnx", after=lambda b, x: b.Mul(x, [1.0, 1.0, 3.0]))
     (tmp_path / "images").mkdir()
     for at in range(20):
-        Image.new("RGB", (64, 16 if at < harmed else 64), (100, 0, 0)).save(tmp_path / f"images/{at}.png")
+        Image.new("RGB", (64, 16 if at < harmed else 64), (100 + at, 0, 0)).save(tmp_path / f"images/{at}.png")
     export(model, recipe=f"{STATED} resize=letterbox pad=114", images=tmp_path / "images")
     assert (export.result.check.changed, bool(export.result.to_do)) == (harmed / 20, harmed > 0)
 

@@ -127,7 +127,8 @@ def test_a_script_with_a_command_line_and_a_gpu(script):
     pipeline = unskew.load(script(text))
     facets, caveats = facets_of(pipeline.recipe), " ".join(pipeline.caveats)
     assert (facets.mean, facets.scale) == ((1, 2, 3), (0.25,) * 3)
-    assert ("command line" in caveats, "GPU" in caveats) == (True, not torch.cuda.is_available())
+    assert ("GPU" in caveats) != torch.cuda.is_available()
+    assert ["scale" in one.what for one in pipeline.assumptions] == [True]
     assert argparse.ArgumentParser.parse_known_args is parse
 
 
@@ -135,7 +136,7 @@ def test_the_order_of_an_array_is_assumed_aloud_or_given(script, cli):
     name = script("def f(x):\n image = Image.fromarray(x[..., ::-1]); return BODY")
     assumed = unskew.load(name)
     assert assumed.recipe.order == "BGR"
-    assert any("assumed to be given RGB" in caveat for caveat in assumed.caveats)
+    assert [one.facets for one in assumed.assumptions] == [("channels",)]
     assert unskew.load(f"{name}:bgr").recipe.order == "RGB"
     assert cli("show", name, "--array-order", "bgr", "--json").json["channels"] == "RGB"
     assert cli("check", "order=rgb", name, "--array-order", "bgr", "--only", "channels").code == 0

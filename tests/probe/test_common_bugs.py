@@ -22,7 +22,7 @@ def planes(x):
 
 
 def test_the_right_function_is_the_same():
-    result = unskew.check(TRAIN, lambda x: planes(small(x) / 255))
+    result = unskew.check(TRAIN, lambda x: planes(small(x) / 255), array_order="rgb")
     assert (result.verdict, result.findings) == ("same", ())
 
 
@@ -73,7 +73,7 @@ def test_a_slip_is_kept_where_no_facet_differs():
 )
 def test_a_non_contiguous_array_is_a_fault_only_as_raw_memory(write, use, verdict):
     function = "def load(x):\n    return cv2.resize(x, (64, 48)).transpose(2, 0, 1).astype('float32') / 255"
-    result = unskew.check(TRAIN, f"{write('infer.py', f'import cv2{chr(10)}{function}{chr(10)}{use}')}:load")
+    result = unskew.check(TRAIN, f"{write('infer.py', f'import cv2{chr(10)}{function}{chr(10)}{use}')}:load:rgb")
     assert result.verdict == verdict
     assert [finding.code for finding in result.findings] == ["function.non-contiguous"]
 
@@ -87,4 +87,4 @@ def test_the_advised_normalisation_puts_it_right():
         exec(finding.lines[0], names)
         return planes(names["x"])
 
-    assert unskew.check(train, fixed).verdict == "same"
+    assert unskew.check(train, fixed, array_order="rgb").verdict == "same"

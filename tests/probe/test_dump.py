@@ -98,18 +98,48 @@ def test_a_grey_photo_cannot_show_the_channel_order(photo, write, tmp_path):
     assert (result.verdict, result.findings) == ("unknown", ())
 
 
+def test_a_dump_that_is_cut_short_says_so(photo, write):
+    with pytest.raises(UnskewError, match="bytes are not"):
+        unskew.check(TRAIN, write("dump.bin", bytes(range(251)) * 601), images=photo)
+
+
 @pytest.mark.parametrize(
-    ("content", "words"),
+    ("spoil", "verdict", "code"),
     [
-        (bytes(4 * 3 * 224 * 224), "only zeros"),
-        (bytes(range(251)) * 601, "bytes are not"),
-        (np.random.default_rng(0).random(3 * 224 * 224, np.float32).tobytes(), "does not show"),
+        (np.zeros_like, "skew", "input.unfilled"),
+        (lambda x: np.where(x > 1, np.nan, x), "skew", "input.not-finite"),
+        (lambda x: x[..., ::-1], "skew", "function.mirrored"),
+        (lambda x: x.transpose(0, 2, 1), "skew", "function.transposed"),
+        (lambda x: np.float32((np.int32(x * 58) + 256) % 256), "skew", "input.not-linear"),
+        (lambda x: x.reshape(3, 56, 4, 56, 4).transpose(0, 2, 4, 1, 3).reshape(x.shape), "skew", "input.scrambled"),
+        (lambda x: np.random.default_rng(0).random(x.shape, np.float32), "unknown", "function.unexplained"),
     ],
-    ids=["zeros", "cut short", "another picture"],
 )
-def test_a_useless_dump_says_why(photo, write, content, words):
-    with pytest.raises(UnskewError, match=words):
-        unskew.check(TRAIN, write("dump.bin", content), images=photo)
+def test_a_real_fault_is_named_and_not_refused(photo, write, spoil, verdict, code):
+    result = unskew.check(TRAIN, write("dump.bin", spoil(unskew.load(TRAIN)(photo)).tobytes()), images=photo)
+    assert (result.verdict, [finding.code for finding in result.findings]) == (verdict, [code])
+
+
+def test_every_tensor_counts_and_the_images_must_be_in_order(demo, write):
+    files, train = sorted(demo.glob("images/*/*"))[::12], unskew.load(demo / "spec.txt")
+    tensors = train.batch(files)
+    assert unskew.check(train, write("dump.bin", tensors.tobytes()), images=files).verdict == "same"
+    with pytest.raises(UnskewError, match="in the order in which they were fed"):
+        unskew.check(train, write("dump.bin", tensors[::-1].tobytes()), images=files)
+    tensors[17] *= 0.5
+    assert unskew.check(train, write("dump.bin", tensors.tobytes()), images=files).verdict == "skew"
+    tensors[1:] = 0
+    assert unskew.check(train, write("dump.bin", tensors.tobytes()), images=files).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("order", "verdict"), [(1, "same"), (-1, "skew")])
+def test_dark_images_are_no_reason_to_refuse(photos, tmp_path, write, order, verdict):
+    files = [tmp_path / f"{at}.png" for at in range(3)]
+    for photo, file, divisor in zip(photos[5::60], files, (256, 16, 24), strict=False):
+        Image.open(photo).convert("RGB").point(lambda level, divisor=divisor: level // divisor).save(file)
+    train = unskew.load("preset:yolox")
+    dump = write("dump.bin", train.batch(files)[:, ::order].tobytes())
+    assert unskew.check(train, dump, images=files).verdict == verdict
 
 
 def test_a_dump_needs_its_images(write):

@@ -105,7 +105,7 @@ def thumbnail(image):
     ],
 )
 def test_code_that_keeps_fractions_of_a_pixel_is_known_and_said_to_be_inexact(function, columns, filter):
-    pipeline = unskew.load(function)
+    pipeline = unskew.load(function, array_order="rgb")
     assert make_plan(pipeline.recipe, Size(320, 640)).axes[1] == pytest.approx(columns)
     assert filter in words(pipeline, "filter")
     assert [finding.code for finding in pipeline.findings] == ["function.inexact-filter"]

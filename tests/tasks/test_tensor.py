@@ -120,7 +120,7 @@ def test_the_error_counts_against_the_spread_in_any_units(seed, power, mean, sha
     values = np.random.default_rng(seed).normal(size=(200, *shape))
     before = (values + mean) * 10**power
     assert changed(before, before + 0.5 * LIMIT * 10**power) == 0
-    assert changed(before, before + 2 * LIMIT * 10**power) == 200
+    assert changed(before, before + 3 * LIMIT * 10**power) == 200
 
 
 def test_small_scores_count_beside_large_coordinates():

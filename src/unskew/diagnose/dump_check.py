@@ -54,6 +54,9 @@ class DumpCheck:
         """What made the tensors, or else the fault that hides it."""
         if self.gaps and all(gap.largest <= ROUNDING for gap in self.gaps):
             return self._as_trained()
+        for at, tensor in enumerate(self.reading.tensors[: len(self.images)]):
+            if not np.isfinite(tensor).all():
+                return self._fault(at, self.reading.arrangement.picture(tensor))
         differing = [at for at, gap in enumerate(self.gaps) if gap.largest > ROUNDING]
         worst = sorted(differing, key=lambda at: -self.gaps[at].mean)[: MOST_FITTED // 2]
         places = sorted(list(dict.fromkeys([*worst, *differing]))[:MOST_FITTED])

@@ -67,7 +67,8 @@ def _doubts(evidence: Evidence) -> list[str]:
         return []
     unjudged = f"No decision rests on {listed(evidence.unjudged, most=4)}, which may have changed."
     way_out = "Remove the difference, or compare every output as numbers with --head tensor."
-    return [*evidence.total.weaknesses, *[f"{unjudged} {way_out}"] * bool(evidence.unjudged)]
+    at_chance = evidence.accuracy.weaknesses if evidence.accuracy else []
+    return [*evidence.total.weaknesses, *at_chance, *[f"{unjudged} {way_out}"] * bool(evidence.unjudged)]
 
 
 def conclude(evidence: Evidence, tolerance: float, command: str = "") -> tuple[Verdict, str]:
@@ -108,6 +109,7 @@ def _decide(evidence: Evidence, tolerance: float, command: str) -> tuple[Verdict
         bars += [*tally.contrary_evidence, *(_doubts(evidence) if needs_count else ())]
         bars += tally.blind_spots if evidence.observed else []
     if bars:
+        bars += [unsettled(total, tolerance)] if total and needs_count and measured == "unknown" else []
         return "unknown", " ".join(dict.fromkeys(bars))
     if not differences and not needs_count:
         return "same", "Both sides do the same in all that was compared."

@@ -26,9 +26,9 @@ is_kitti = _starting(rb"(\S+ 0\.00 0 0\.00( \S+){4}( 0\.00){7} \d\.\d{6}\r?\n)+"
 IS_PREDICTIONS = {
     "text": _starting(rb"\Z|" + _TEXT),
     "jsonl": _starting(rb'\Z|\{"source": "[^\n]*"predictions": \['),
-    "json": _starting(rb'\Z|\[\n(\n\]|\{"source": ")'),
+    "json": _starting(rb'\Z|\[\s*(\]\s*\Z|\{"source": ")'),
     "csv": _starting(rb"\Z|source,frame,class,label,score,"),
-    "coco": _starting(rb'\Z|\[\n(\n\]|\{"image_id": [^\n]*"file_name": [^\n]*"score": )'),
+    "coco": _starting(rb'\Z|\[\s*(\]\s*\Z|\{"image_id": [^\n]*"file_name": [^\n]*"score": )'),
 }
 
 

@@ -55,10 +55,7 @@ class Tally:
     @property
     def weaknesses(self) -> list[str]:
         """Why few changed decisions on these images would prove nothing."""
-        reasons = [_ONE_ANSWER] * self.changes.has_one_answer
-        if self.metric and self.metric.images and self.metric.is_chance():
-            reasons.append(f"The {self.metric.title} on these images is at chance. Check TRAIN and the labels.")
-        return self.variety.doubts or reasons
+        return self.variety.doubts or [_ONE_ANSWER] * self.changes.has_one_answer
 
     @property
     def blind_spots(self) -> list[str]:
@@ -113,13 +110,21 @@ class MetricChange:
     deploy: float | None
     title: str = field(default="", repr=False)
     is_percentage: bool = field(default=False, repr=False)
+    is_chance: bool = field(default=False, repr=False)  # of training's figure
+
+    @property
+    def weaknesses(self) -> list[str]:
+        return [
+            f"Training's own {self.title} on these images is at chance. Check TRAIN and the labels."
+        ] * self.is_chance
 
     @classmethod
     def between(cls, train: Tally, deploy: Tally | None) -> "MetricChange | None":
         metric, before = train.metric, train.headline
         if metric is None or before is None:
             return None
-        return cls(metric.name, before, deploy.headline if deploy else None, metric.title, metric.is_percentage)
+        after = deploy.headline if deploy else None
+        return cls(metric.name, before, after, metric.title, metric.is_percentage, metric.is_chance())
 
 
 @dataclass

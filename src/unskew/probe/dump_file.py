@@ -40,9 +40,9 @@ def read_tensors(path: Path, expected: Arrangement | None, images: Sequence[Path
         for values, candidates in options:
             rows = values.reshape(-1, math.prod(candidates[0].shape))
             tensors = _filled(rows, images) or [rows[0]]
-            first = next((one for one in tensors if one.any()), tensors[0])
+            first = np.nan_to_num(next((one for one in tensors if one.any()), tensors[0]))
             arrangement = smoothest(first, candidates, expected)
-            usual = 1e-4 < np.nanmax(np.abs(first[::7].astype(np.float64)), initial=0) < 7e4
+            usual = 1e-4 < np.abs(first[::7].astype(np.float64)).max() < 7e4
             rank = not usual, candidates[0] != expected, roughness(arrangement.picture(first), relative=True)
             ranked.append((rank, DumpLayout(arrangement, tensors, len(rows))))
     return [reading for _, reading in sorted(ranked, key=lambda one: one[0])]

@@ -23,7 +23,7 @@ class InstanceMaker:
     def __init__(self, owner: Any, method: str, source: ScriptSource) -> None:
         self.owner, self.source, self.words = owner, source, _reached_names(owner, method)
         constructor = owner.__init__
-        self.needed = self.words & set(constructor.__code__.co_names) if inspect.isfunction(constructor) else set()
+        self.needed = self.words & _reached_names(owner, "__init__") if inspect.isfunction(constructor) else set()
         home = getattr(constructor, "__qualname__", "").split(".")[-2:][0]
         self.classes = [node for node in source.nodes if isinstance(node, ast.ClassDef) and node.name == home]
         methods = [one for node in self.classes for one in node.body if isinstance(one, Function)]

@@ -137,7 +137,9 @@ class Slicer:
 
     def _described(self, node: ast.stmt, in_main: bool) -> Statement:
         try:
-            table = symtable.symtable(f"from __future__ import annotations as _\n{ast.unparse(node)}", "script", "exec")
+            table = symtable.symtable(
+                f"from __future__ import annotations as _\n{ast.unparse(self._used_part(node))}", "script", "exec"
+            )
             binds = {one.get_name() for one in table.get_symbols() if one.is_assigned() or one.is_imported()} - {"_"}
             uses = set(_globals(table))
         except SyntaxError:  # inlined, and valid only inside a function
@@ -149,6 +151,24 @@ class Slicer:
         changes = {name for name in changes if not self.source.is_library(name)}
         return Statement(node, frozenset(binds), frozenset(changes), frozenset(uses), in_main, runnable)
 
+    def _used_part(self, node: ast.stmt) -> ast.stmt:
+        """Of the target's class, only the methods that the target or the constructor can reach."""
+        if not isinstance(node, ast.ClassDef):
+            return node
+        methods = {one.name: one for one in node.body if isinstance(one, Function)}
+        if self._target not in methods or set(map(last_name, node.bases)) - {
+            "object"
+        }:  # a base class may call any of them
+            return node
+        reached, waiting = set[str](), [self._target, "__init__"]
+        while waiting:
+            if (name := waiting.pop()) in methods and name not in reached:
+                reached.add(name)
+                waiting += map(last_name, ast.walk(methods[name]))
+        used = copy.copy(node)
+        used.body = [one if getattr(one, "name", self._target) in reached else _signature(one) for one in node.body]
+        return used
+
     def _changes(self, node: ast.AST, depth: int = _DEEPEST_CALL) -> set[str]:
         """The names whose objects a statement may change, also through the script's functions."""
         found = {root_name(one) for one in stores(node) if not isinstance(one, ast.Name)}
@@ -156,18 +176,17 @@ class Slicer:
         for call in (one for one in ast.walk(node) if isinstance(one, ast.Call)):
             name, root = last_name(call.func), root_name(call.func)
             function = self.source.functions.get(name) if name == root else None
-            if function and depth and name != self._target:
+            if name == self._target or (function and not depth):
+                continue
+            if function:
                 given, inner = passed(call, parameters(function)) or {}, self._changes(function, depth - 1)
                 found |= self._own_changes(function, depth - 1) | {
                     root_name(given[one]) for one in inner & given.keys()
                 }
             elif call in discarded and (_CHANGING.fullmatch(name) or self._sets_attributes(name)):
                 found |= {root, *self._imported_with(root)}
-                found |= (
-                    set()
-                    if isinstance(call.func, ast.Attribute) and root not in self.source.imports
-                    else set(map(root_name, call.args))
-                )
+                is_own_function = name == root or (root in self.source.imports and not self.source.is_library(root))
+                found |= set(map(root_name, call.args)) if is_own_function or name == "copyto" else set()
         return found - {""}
 
     def _own_changes(self, function: Function, depth: int = _DEEPEST_CALL) -> set[str]:
@@ -207,6 +226,15 @@ class Slicer:
         is_warm_up = isinstance(node, ast.Expr) and last_name(getattr(node.value, "func", node)) == self._target
         defines = self._target in map(last_name, stores(node))
         return self._calls_target(node) and not (is_warm_up or defines)
+
+
+def _signature(node: ast.stmt) -> ast.stmt:
+    """A method without its body. Its decorators and defaults are evaluated all the same."""
+    if not isinstance(node, Function):
+        return node
+    empty = copy.copy(node)
+    empty.body = [ast.Pass()]
+    return empty
 
 
 def _single_imports(node: ast.Import | ast.ImportFrom) -> list[ast.stmt]:

@@ -10,7 +10,7 @@ import onnx
 from unskew.backends.ort import OnnxBackend
 from unskew.data.samples import Sample
 from unskew.data.stream import with_progress
-from unskew.measure.compare import Memory, Side, compare
+from unskew.measure.compare import Memory, MetricChange, Side, compare
 from unskew.quantize.images import ImageSample
 from unskew.runtime.predictor import Predictor
 from unskew.tasks.share import Share
@@ -43,7 +43,8 @@ class AgreementMeter:
         comparison = compare([Side(original), Side(quantized)], samples, threshold, self.views, self._memory)
         self.images.unreadable.update((Path(str(error.file)), str(error)) for error in comparison.unreadable)
         original_tally, tally = comparison.tallies
-        share, weaknesses = tally.share, original_tally.weaknesses
+        share, accuracy = tally.share, MetricChange.between(original_tally, tally)
+        weaknesses = [*tally.weaknesses, *(accuracy.weaknesses if accuracy else ())]
         if share.distinct < _FEWEST_DISTINCT <= share.images:
             weaknesses.append("The held-out images are near copies of each other. Give varied ones.")
         return Count(share, max(share.value, tally.changes.expected / max(share.decisions, 1)), weaknesses)

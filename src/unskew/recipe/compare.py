@@ -23,6 +23,7 @@ from unskew.text import listed
 Degree = Literal["rounding", "maybe", "slight", "real"]
 
 _SAME_LEVELS = 0.01  # a constant such as 1/255 typed to four digits or more
+_MOST_ROUNDED = 0.05  # of the tensor's side. A pixel of a tiny image can be much more.
 _KIND = {"sharp_cubic": "cubic", "lanczos4": "lanczos3", "area": "box"}
 
 
@@ -102,7 +103,7 @@ def _placement(train: Plan | None, deploy: Plan | None) -> Degree | None:
         gap = max(map(abs, (*moved, a.start - b.start, a.stop - b.stop, length - other)))
         both_filled = a.stop - a.start > length - 1e-6 and b.stop - b.start > other - 1e-6
         # Beside padding, a row lost from the short side also stretches the long one.
-        slack = 1.001 + a.scale * (1 if both_filled else 2)
+        slack = 1.001 + min(a.scale * (1 if both_filled else 2), max(2, length * _MOST_ROUNDED))
         if gap > slack or (length != other and not both_filled) or abs(length - other) > 1:
             return "real"
         worst = "rounding" if gap > 1e-6 else worst

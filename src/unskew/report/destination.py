@@ -71,7 +71,7 @@ class Destination:
         there = [file for target in self._targets.values() for file in _existing(target)]
         is_own = own_outputs.is_drawn if self.format == "drawn" else own_outputs.is_kitti
         # An image with no boxes has an empty KITTI file, so only the files beside it show whose it is.
-        among_own = any(map(is_own, there))
+        among_own = any(map(is_own, filter(Path.is_file, there)))
         for file in there:
             refuse_replacing(file, force, others, lambda path: is_own(path) or (among_own and not path.stat().st_size))
 

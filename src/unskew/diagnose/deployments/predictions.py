@@ -79,11 +79,11 @@ class PredictionFile(Deployment):
             questions.append(f"The file has no answer for {count(len(missing), 'image')}.")
         if judge(total.share, tolerance) == "unknown":
             questions.append(unsettled(total.share, tolerance))
-        questions += total.weaknesses
         not_compared = [checks.ignored.format(threshold=paired.threshold)]
         if deployed.strangers:
             not_compared.append(f"{count(deployed.strangers, 'image')} of the file's, not in --images")
         accuracy = MetricChange.between(trained, total)
+        questions += [*total.weaknesses, *(accuracy.weaknesses if accuracy else ())]
         return Evidence(findings, not_compared, questions, total, accuracy, unreadable, unjudged=reference.unjudged)
 
     def _pairs(
