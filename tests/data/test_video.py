@@ -48,7 +48,9 @@ def test_colour_range_and_matrix_are_the_files_own(tmp_path, codec, color_range,
 
 @pytest.mark.parametrize(("size", "red"), [((720, 1280), (63, 102, 240)), ((480, 640), (81, 90, 240))])
 def test_untagged_video_is_bt709_if_it_is_hd_and_says_so(tmp_path, size, red):
-    path = video(tmp_path / "a.mkv", [np.full((*size, 3), red, np.uint8)], codec="ffv1", pix_fmt="yuv444p")
+    path = video(
+        tmp_path / "a.mkv", [np.full((*size, 3), red, np.uint8)], codec="ffv1", pix_fmt="yuv444p", color_range=1
+    )
     np.testing.assert_allclose(next(read_frames(path))[9, 9], (255, 0, 0), atol=3)
     assert bool(colour_note(path)) == (size[0] == 720)
 

@@ -15,6 +15,7 @@ NAMES = ("cat", "traffic light", "dog")
         "id,name\n2,dog\n0,cat\n1,traffic light",
         "Name;Class ID;Colour\r\ndog;2;red\r\ncat;0;blue\r\n;;\r\ntraffic light;1;green\r\n",
         'My classes\n\nindex,mid,display_name\n0,a,cat\n1,b,"traffic light"\n2,c,dog',
+        "# Exported today\n# By us\nid,name\n0.0,cat\n2.0,dog\n1.0,traffic light",
         ",name\n0,cat\n1,traffic light\n2,dog",
         "dog,2\ncat,0\ntraffic light,1",
         "dog 2\ncat 0\ntraffic light 1",

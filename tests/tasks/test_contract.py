@@ -47,7 +47,8 @@ def images(tmp_path_factory):
     folder = tmp_path_factory.mktemp("colours")
     for number in range(24):
         path = picture(folder / f"{number}.png", list(COLOURS)[number % 3], (64, 64 - number % 4))
-        Image.fromarray(np.uint8(np.asarray(Image.open(path)) * np.linspace(0.85, 1, 64)[:, None])).save(path)
+        shade = np.random.default_rng(number).uniform(0.7, 1, 8).repeat(8)[:, None]  # or all would be near copies
+        Image.fromarray(np.uint8(np.asarray(Image.open(path)) * shade)).save(path)
     return folder
 
 
@@ -100,7 +101,7 @@ def test_check_clears_the_same_recipe_and_finds_exchanged_channels(model, images
 
 
 def test_a_dump_of_its_outputs_is_compared(model, images, tmp_path):
-    files, backend = [images / f"{number}.png" for number in (0, 1, 2, 3, 4, 5)], model.predictor.backend
+    files, backend = [images / f"{number}.png" for number in (0, 3, 6, 9, 12, 1)], model.predictor.backend
     for recipe, verdict in ((RECIPE, "same"), (SWAPPED, "skew")):
         np.savez(tmp_path / "outputs.npz", **backend.run({"x": unskew.load(recipe, size=32).batch(files)}))
         result = unskew.check(model, tmp_path / "outputs.npz", images=files)

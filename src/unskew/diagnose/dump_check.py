@@ -110,7 +110,8 @@ class DumpCheck:
             return found
         for other, image in enumerate(self.images[:_MOST_SEARCHED]):
             trained = self._trained(other)
-            if other != at and trained is not None and Gap.between(trained, picture, self.facets).is_rounding:
+            is_telling = other != at and np.ptp(picture, axis=(0, 1)).any()
+            if is_telling and trained is not None and Gap.between(trained, picture, self.facets).is_rounding:
                 cause = f"tensor {at + 1} shows {image}, and not {name}."
                 raise UnskewError(f"{cause} Give --images in the order in which they were fed.", self.path)
         summary = f"Tensor {at + 1} is unlike training's for {name}, and unskew cannot find that image in it."

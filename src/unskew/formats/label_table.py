@@ -11,17 +11,18 @@ _ID_COLUMN = re.compile(r"(class|label|category)?[ _-]?(id|index|idx|number|no)|
 _NAME_COLUMN = re.compile(r"((class|label|category|display)[ _-]?)?name|label|class|category", re.IGNORECASE)
 _NUMBER_FIRST = re.compile(r"""["']?(?P<number>\d{1,9})["']?(?:\s*(?P<mark>[,;:=\t])\s*|\s+)(?P<name>\S.*)""")
 _NUMBER_LAST = re.compile(r"""(?P<name>.*?\S)(?:\s*(?P<mark>[,;:=\t])\s*|\s+)["']?(?P<number>\d{1,9})["']?""")
-_LONGEST_LINE = 1000
+_LONGEST_LINE, _MOST_TITLE_LINES = 1000, 6
 _LEAST_DISTINCT = 0.9  # of the names. "class 0" and "class 1" are whole labels, but ImageNet has "crane" twice.
 
 
 def numbered_labels(document: Document) -> tuple[str, ...] | None:
     """The names in the order of their numbers, or None if the file states no numbers."""
-    lines = [line for text in document.lines if (line := text.strip().rstrip(",; \t"))]
+    lines = [line for text in document.lines if (line := text.strip().rstrip(",; \t`"))]
     if len(lines) < 2 or max(map(len, lines)) > _LONGEST_LINE:
         return None
-    # The first line may be a title.
-    rows = _under_header(lines) or _numbered(lines) or _under_header(lines[1:]) or _numbered(lines[1:])
+    # A few lines may come before a header, and a title before a bare list.
+    tables = (_under_header(lines[start:]) for start in range(min(_MOST_TITLE_LINES, len(lines))))
+    rows = next(filter(None, tables), None) or _numbered(lines) or _numbered(lines[1:])
     if rows is None:
         return None
     numbers = sorted(number for number, _ in rows)
@@ -45,9 +46,8 @@ def _under_header(lines: list[str]) -> Rows | None:
     ids, names = ([at for at, cell in enumerate(header) if kind.fullmatch(cell)] for kind in (_ID_COLUMN, _NAME_COLUMN))
     if not (ids and names and rows) or not all(len(row) > max(ids[-1], names[-1]) for row in rows):
         return None
-    return (
-        [(int(row[ids[-1]]), row[names[-1]]) for row in rows] if all(row[ids[-1]].isdecimal() for row in rows) else None
-    )
+    found = [(row[ids[-1]].removesuffix(".0"), row[names[-1]]) for row in rows]  # a spreadsheet's whole numbers
+    return [(int(number), name) for number, name in found] if all(one.isdecimal() for one, _ in found) else None
 
 
 def _numbered(lines: list[str]) -> Rows | None:
