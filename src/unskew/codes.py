@@ -52,6 +52,7 @@ _BY_KIND: dict[Kind, dict[str, str]] = {
         "deepstream.one-scale": "DeepStream has one scale for all channels, so the stds are averaged.",
         "function.constant": "Different images give the same tensor.",
         "function.divides-twice": "The code divides the pixels by 255 twice.",
+        "input.inconsistent": "Some of a dump's tensors are right, and others are not.",
         "input.not-finite": "A dumped tensor holds NaN or infinite values.",
         "input.not-linear": "A dumped tensor shows its image, but in values that no mean and scale give.",
         "input.unfilled": "A dumped tensor is the same everywhere.",

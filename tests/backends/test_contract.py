@@ -33,6 +33,7 @@ def etlt_file(folder):
 def engine_file(folder):
     if not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a GPU")
+    pytest.importorskip("tensorrt")
     unskew.build_engine(onnx_file(folder), folder / "m.engine")
     return folder / "m.engine"
 

@@ -135,6 +135,16 @@ def test_an_output_that_no_task_judges_bars_an_all_clear(demo, tmp_path, factor,
     assert result.verdict == verdict
 
 
+@pytest.mark.parametrize("factor", [0.5, 100.0, 255.0])
+def test_a_model_whose_scores_are_a_multiple_is_not_cleared(demo, tmp_path, factor):
+    model = onnx.load(demo / "model.onnx")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(factor), "factor"))
+    model.graph.node.append(onnx.helper.make_node("Mul", ["scores", "factor"], ["scaled"]))
+    model.graph.output[0].name = "scaled"
+    onnx.save(model, tmp_path / "m.onnx")
+    assert not unskew.check(demo / "spec.txt", tmp_path / "m.onnx", model=demo / "model.onnx", images=demo / "images")
+
+
 def prepare(image):
     resized = np.float32(image.convert("RGB").resize((48, 48), Image.BILINEAR))
     return np.ascontiguousarray((resized - np.float32([123.68, 116.779, 103.939])).transpose(2, 0, 1))
@@ -161,6 +171,7 @@ def test_a_function_is_compared_on_the_given_images(demo, pictures, saved, funct
     [finding] = (result := unskew.check(RGB, function, images=images)).findings
     assert (result.verdict, finding.code, finding.kind) == ("skew", "function.image-dependent", kind)
     assert cause in finding.summary
+    assert not unskew.check(RGB, function, images=images, only=kind, model=demo / "model.onnx")
     assert unskew.check(function, function, images=images).verdict == "same"
 
 

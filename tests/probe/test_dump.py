@@ -126,8 +126,13 @@ def test_every_tensor_counts_and_the_images_must_be_in_order(demo, write):
     assert unskew.check(train, write("dump.bin", tensors.tobytes()), images=files).verdict == "same"
     with pytest.raises(UnskewError, match="in the order in which they were fed"):
         unskew.check(train, write("dump.bin", tensors[::-1].tobytes()), images=files)
-    tensors[17] *= 0.5
-    assert unskew.check(train, write("dump.bin", tensors.tobytes()), images=files).verdict == "skew"
+    short = tensors.copy()
+    short[:, :, -1] = 0
+    assert unskew.check(train, write("dump.bin", short.tobytes()), images=files).verdict == "unknown"
+    for wrong in (tensors[17] * 0.5, tensors[16]):
+        tensors[17] = wrong
+        [finding] = unskew.check(train, write("dump.bin", tensors.tobytes()), images=files).findings
+        assert (finding.code, finding.verdict) == ("input.inconsistent", "skew")
     tensors[1:] = 0
     assert unskew.check(train, write("dump.bin", tensors.tobytes()), images=files).verdict == "unknown"
 

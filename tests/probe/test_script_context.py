@@ -1,8 +1,10 @@
 """What a script says around its function is followed or called an assumption, and probing it changes no file."""
 
 import pickle
+import sqlite3
 import sys
 import textwrap
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -76,6 +78,8 @@ MAIN = 'if __name__ == "__main__":\n'
         ("f('warm-up.jpg')\nCFG['scale'] = 1", "skew"),
         (f"def main():\n CFG = {{'scale': 1}}\n print(f('a.jpg'))\n{MAIN} main()", "same"),
         ("x = f('a.jpg')\nCFG = x.mean()", "same"),
+        ("part = CFG\npart['scale'] = 1", "skew"),
+        ("os.environ['SCALE'] = '1'\nCFG['scale'] = int(os.getenv('SCALE', 255))", "skew"),
         ("def configure(scale): CFG['scale'] = scale", "unknown"),
         ("CFG.update(json.load(open('absent.json')))", "unknown"),
         (f"{MAIN} CFG['scale'] = int(input())", "unknown"),
@@ -113,7 +117,16 @@ def test_a_constructor_gets_the_values_that_the_script_gives_it(script, rest, ve
     assert unskew.check(TRAIN, script(CLASS + rest, "Net.f")).verdict == verdict
 
 
-@pytest.mark.parametrize(("call", "verdict"), [("f(p)", "same"), ("f(p, 1)", "skew"), ("f(p, scale=s)", "unknown")])
+@pytest.mark.parametrize(
+    ("call", "verdict"),
+    [
+        ("f(p)", "same"),
+        ("f(p, 1)", "skew"),
+        ("f(p, scale=s)", "unknown"),
+        ("partial(f, scale=1)(p)", "skew"),
+        ("map(f, p, s)", "unknown"),
+    ],
+)
 def test_a_default_gives_way_to_the_value_of_the_call(script, call, verdict):
     text = f"def f(path, scale=255): return planes(read(path), scale)\ndef main(p, s): return {call}"
     assert unskew.check(TRAIN, script(text)).verdict == verdict
@@ -128,6 +141,56 @@ def test_a_default_gives_way_to_the_value_of_the_call(script, call, verdict):
 )
 def test_a_function_that_does_part_of_the_work_is_not_blamed_for_the_rest(script, text):
     assert unskew.check(TRAIN, script(text)).verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("main", "verdict"),
+    [
+        ("feed(np.stack([f(p) for p in paths]))", "same"),
+        ("x = f(paths)\n feed(x)\n cv2.imwrite('seen.png', x.transpose(1, 2, 0) * 255)", "same"),
+        ("feed(np.stack([f(p) for p in paths]) / 255)", "unknown"),
+        ("batch = []\n for p in paths: batch.append(f(p))\n feed(np.array(batch)[:, ::-1])", "unknown"),
+        ("batch[0] = f(paths)\n batch -= 0.5", "unknown"),
+        ("infer(f(paths))\ndef infer(x): feed(x / 255)", "unknown"),
+        ("return f(paths)\ndef go(): feed(main(1) / 255)", "unknown"),
+        ("feed(f(paths).astype(np.uint8))", "unknown"),
+    ],
+)
+def test_the_result_is_followed_to_the_model(script, main, verdict):
+    assert (
+        unskew.check(TRAIN, script(f"def f(path): return planes(read(path))\ndef main(paths):\n {main}")).verdict
+        == verdict
+    )
+
+
+@pytest.mark.parametrize(
+    ("image", "verdict"),
+    [
+        ("Image.open(p).convert('RGB')", "same"),
+        ("grab(p)\ndef grab(p): return (Image.fromarray(cv2.imread(p)))", "skew"),
+        ("Image.fromarray(camera.frame())", "unknown"),
+        ("Image.open(p).crop((0, 0, 9, 9))", "unknown"),
+        ("Image.open(p).convert('L')", "unknown"),
+    ],
+)
+def test_a_pillow_image_is_followed_back_too(script, image, verdict):
+    call, _, helper = image.partition("\n")
+    text = f"def f(x): return planes(np.asarray(x.convert('RGB')))\ndef main(p): return f({call})\n{helper}"
+    assert unskew.check(TRAIN, script(text)).verdict == verdict
+
+
+def test_a_database_is_read_and_left_as_it_was(script, tmp_path):
+    with closing(sqlite3.connect(database := tmp_path / "site.db")) as connection:
+        connection.executescript("create table site (scale); insert into site values (255)")
+    before = database.read_bytes()
+    name = script("""
+        import sqlite3
+        DB = sqlite3.connect("site.db", isolation_level=None)
+        def f(path):
+            DB.execute("insert into site values (255)")
+            return planes(read(path), DB.execute("select scale from site").fetchone()[0])
+        """)
+    assert (unskew.check(TRAIN, name).verdict, database.read_bytes()) == ("same", before)
 
 
 def test_no_file_changes_and_the_main_block_is_not_run(script, write, tmp_path):

@@ -7,16 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from unskew.diagnose.request import CheckRequest
-from unskew.diagnose.tensor_gap import Gap, channels_last
+from unskew.diagnose.tensor_gap import Gap, channels_last, is_off_in_places
 from unskew.errors import UnskewError
 from unskew.findings import UNSTATED, Finding, Origin
 from unskew.formats.pipeline import Pipeline, same_origin
 from unskew.measure.variety import Thumbnail, Variety
 from unskew.pixels.decode import decode, image_size
+from unskew.pixels.preprocessor import Preprocessor
 from unskew.probe.candidate import ROUNDING
 from unskew.probe.dump import MOST_FITTED, NotAligned, dump_readings, read_dump, unseen
 from unskew.probe.dump_faults import dump_fault
 from unskew.probe.dump_file import DumpLayout
+from unskew.recipe.compare import differences
 from unskew.recipe.facets import facets_of
 from unskew.recipe.sizes import Size
 from unskew.recipe.values import Array
@@ -32,6 +34,7 @@ class DumpCheck:
         signature = source.info.signature if source and source.info else None
         fed = request.train.fed if source else request.train.pipeline
         self.train = fitted(fed, signature) if signature else fed
+        self.tolerance = request.tolerance
         self.facets = facets_of(self.train.recipe)
         readings = dump_readings(path, images, self.train.recipe)
         self.reading = readings[0]
@@ -61,9 +64,43 @@ class DumpCheck:
         worst = sorted(differing, key=lambda at: -self.gaps[at].mean)[: MOST_FITTED // 2]
         places = sorted(list(dict.fromkeys([*worst, *differing]))[:MOST_FITTED])
         try:
-            return read_dump(self.path, self.images, self.train.recipe, places)
+            fitted_pipeline = read_dump(self.path, self.images, self.train.recipe, places)
         except NotAligned as error:
             return self._fault(error.at, error.picture)
+        return self._misfit(fitted_pipeline, differing) or fitted_pipeline
+
+    def _misfit(self, deploy: Pipeline, differing: list[int]) -> Finding | None:
+        """A recipe that was fitted to a few tensors has to hold for all, and in every row and column."""
+        if deploy.residual or not self.gaps:
+            return None
+        recipe, facets, missed = Preprocessor(deploy.recipe), facets_of(deploy.recipe), []
+        for at, tensor in enumerate(self.reading.tensors[: len(self.images)]):
+            expected = recipe(self.images[at])
+            real = tensor.reshape(expected.shape) if tensor.size == expected.size else expected
+            missed += [at] * is_off_in_places(channels_last(real), channels_last(expected), facets)
+        if not missed:
+            return None
+        where = (Origin("measured", f"tensor {differing[0] + 1}", str(self.path)),)
+        if set(missed) <= set(differing):
+            summary = f"Part of tensor {missed[0] + 1} is far from what the nearest recipe gives for its image."
+            fix = "Check the bounds of the loops that fill it."
+            return (
+                Finding("function.unexplained", summary, fix, where, verdict="unknown")
+                if self._is_near(deploy)
+                else None
+            )
+        summary = (
+            f"{len(differing)} of {count(len(self.gaps), 'tensor')} differ from training's, and no one recipe gives them "
+            f"all. That of {self.images[differing[0]]} {self.gaps[differing[0]]}."
+        )
+        fix = "Look for a race on the input buffer, or for code that treats some images in its own way."
+        is_rare = len(differing) <= self.tolerance * len(self.gaps)
+        return Finding("input.inconsistent", summary, fix, where, verdict="unknown" if is_rare else "skew")
+
+    def _is_near(self, deploy: Pipeline) -> bool:
+        """Whether a recipe would be taken for training's own."""
+        sizes = [image_size(image, self.train.recipe.decode) for image in self.images[:MOST_FITTED]]
+        return all(one.degree == "rounding" for one in differences(self.facets, facets_of(deploy.recipe), sizes))
 
     def _trained(self, at: int) -> Array | None:
         decode(self.images[at], self.train.recipe.decode)  # an unreadable image is an error
@@ -106,14 +143,17 @@ class DumpCheck:
 
     def _fault(self, at: int, picture: Array) -> Finding:
         name, where = self.images[at], Origin("measured", f"tensor {at + 1}", str(self.path))
-        if found := dump_fault(picture, decode(name, self.train.recipe.decode), self._trained(at), where):
-            return found
         for other, image in enumerate(self.images[:_MOST_SEARCHED]):
             trained = self._trained(other)
             is_telling = other != at and np.ptp(picture, axis=(0, 1)).any()
             if is_telling and trained is not None and Gap.between(trained, picture, self.facets).is_rounding:
                 cause = f"tensor {at + 1} shows {image}, and not {name}."
+                if other < len(self.gaps) and self.gaps[other].is_rounding:
+                    fix = "Wait for the copy to the input buffer before the model runs."
+                    return Finding("input.inconsistent", f"A frame is repeated: {cause}", fix, (where,))
                 raise UnskewError(f"{cause} Give --images in the order in which they were fed.", self.path)
+        if found := dump_fault(picture, decode(name, self.train.recipe.decode), self._trained(at), where):
+            return found
         summary = f"Tensor {at + 1} is unlike training's for {name}, and unskew cannot find that image in it."
         fix = (
             "Check that --images has the images in the order in which they were fed. If so, dump the images of "

@@ -10,7 +10,7 @@ from unskew.recipe.values import Array
 
 _SAME, _ROUNDING, _FAR = 0.02, 1.05, 6.0
 _FEW_VALUES = 0.002  # another JPEG decoder is far off in a few places
-_BLOCKS = 8
+_BLOCKS, _FAR_PART = 8, 16.0
 
 ROUNDED = CheckFinding(
     "input.rounding", "On these images, the tensors differ by rounding.", "None is needed.", verdict="harmless"
@@ -31,9 +31,10 @@ class Gap(NamedTuple):
             return cls(np.inf, np.inf, np.inf)
         if np.array_equal(first, second):
             return cls()
-        level = np.abs(facets.in_order(facets.scale)).max() * facets.levels / 255
         with np.errstate(all="ignore"):
-            levels = np.nan_to_num(np.abs(first.astype(np.float32) - second) / level, nan=np.inf, posinf=np.inf)
+            levels = np.nan_to_num(
+                np.abs(first.astype(np.float32) - second) / _level(facets), nan=np.inf, posinf=np.inf
+            )
             return cls(float(levels.mean()), float(levels.max()), float((levels > _FAR).mean()))
 
     @property
@@ -60,3 +61,14 @@ def coarse(picture: Array) -> Array:
         parts = np.array_split(picture.astype(np.float32), min(_BLOCKS, picture.shape[axis]), axis)
         picture = np.stack([part.mean(axis) for part in parts], axis)
     return picture
+
+
+def is_off_in_places(real: Array, expected: Array, facets: Facets) -> bool:
+    """Whether a whole row, column or block is far off. The noise of video or of another decoder averages out there."""
+    levels = (real.astype(np.float32) - expected) / _level(facets)
+    parts = (levels.mean(axis=0), levels.mean(axis=1), coarse(levels))
+    return any(np.abs(part).max() > _FAR_PART for part in parts)
+
+
+def _level(facets: Facets) -> float:
+    return float(np.abs(facets.in_order(facets.scale)).max() * facets.levels / 255)

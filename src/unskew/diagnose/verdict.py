@@ -76,7 +76,7 @@ def conclude(evidence: Evidence, tolerance: float, command: str = "") -> tuple[V
     verdict, usual = _decide(evidence, tolerance, command)
     reason = evidence.reasons.get(verdict, usual).replace("{usual}", usual)
     accepted = dict.fromkeys(one.code for one in evidence.findings if one.accepted)
-    return verdict, reason + f" Accepted, and left out: {listed(accepted)}." * bool(accepted)
+    return verdict, f"Accepted, and left out: {listed(accepted)}. " * bool(accepted) + reason
 
 
 def _decide(evidence: Evidence, tolerance: float, command: str) -> tuple[Verdict, str]:
@@ -112,7 +112,8 @@ def _decide(evidence: Evidence, tolerance: float, command: str) -> tuple[Verdict
         bars += [unsettled(total, tolerance)] if total and needs_count and measured == "unknown" else []
         return "unknown", " ".join(dict.fromkeys(bars))
     if not differences and not needs_count:
-        return "same", "Both sides do the same in all that was compared."
+        has_accepted = any(one.accepted for one in evidence.findings)
+        return "same", "Nothing else differs." if has_accepted else "Both sides do the same in all that was compared."
     if measured == "harmless" or (needs_count and total is None):
         return "harmless", f"The differences change fewer decisions than {limit}."
     if total and needs_count:

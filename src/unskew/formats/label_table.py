@@ -9,8 +9,8 @@ Rows = list[tuple[int, str]]
 
 _ID_COLUMN = re.compile(r"(class|label|category)?[ _-]?(id|index|idx|number|no)|#", re.IGNORECASE)
 _NAME_COLUMN = re.compile(r"((class|label|category|display)[ _-]?)?name|label|class|category", re.IGNORECASE)
-_NUMBER_FIRST = re.compile(r"""["']?(?P<number>\d{1,9})["']?(?:\s*(?P<mark>[,;:=\t])\s*|\s+)(?P<name>\S.*)""")
-_NUMBER_LAST = re.compile(r"""(?P<name>.*?\S)(?:\s*(?P<mark>[,;:=\t])\s*|\s+)["']?(?P<number>\d{1,9})["']?""")
+_NUMBER_FIRST = re.compile(r"""["']?(?P<number>\d{1,9})["']?(?:\s*(?P<mark>[,;:=|\t]|[.)]\s)\s*|\s+)(?P<name>\S.*)""")
+_NUMBER_LAST = re.compile(r"""(?P<name>.*?\S)(?:\s*(?P<mark>[,;:=|\t])\s*|\s+)["']?(?P<number>\d{1,9})["']?""")
 _LONGEST_LINE, _MOST_TITLE_LINES = 1000, 6
 _LEAST_DISTINCT = 0.9  # of the names. "class 0" and "class 1" are whole labels, but ImageNet has "crane" twice.
 
@@ -62,6 +62,8 @@ def _numbered(lines: list[str]) -> Rows | None:
             match["mark"] == ";" and match["name"].isdecimal() for match in found
         ):
             continue  # a line of labels for each output
+        if counts_up and all((match["mark"] or "").startswith((".", ")")) for match in found):
+            return [(number - min(numbers), name) for number, name in rows]  # a numbered list may start at 1
         if counts_up or all(match["mark"] in (",", "\t") for match in found):
             return rows
     return None

@@ -11,6 +11,7 @@ from unskew.formats.syntax.yaml_text import parse_yaml
 from unskew.tasks.predictions import Labels
 
 _JSON_START = re.compile(r"""\s*(\{\s*(["'].*["']|\d+)\s*:|\[\s*".*"\s*[,\]])""")  # a label may start with a bracket
+_PYTHON_LIST = re.compile(r"\s*\[\s*'.*['\"],?\s*\]\s*", re.DOTALL)
 
 
 def read_labels(path: Path) -> Labels:
@@ -20,7 +21,7 @@ def read_labels(path: Path) -> Labels:
     `names` or `id2label`.
     """
     document = label_document(path)
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if path.suffix.lower() in (".yaml", ".yml") or _PYTHON_LIST.fullmatch(document.text):
         return (labels_of(parse_yaml(document)),)
     if path.suffix.lower() == ".json" or _JSON_START.match(document.text):
         return (labels_of(parse_json(document)),)

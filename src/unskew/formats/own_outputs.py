@@ -11,6 +11,9 @@ MARK = "Drawn by unskew"  # in the metadata of pictures and videos
 NPY_END = "),  }"
 
 _TEXT = rb"([^\n]+: nothing\r?\n|[^\n]+\r?\n  (-?\d+\.\d{3}  |[^\n]+: ))"
+# One record with no key of anyone else's.
+_RECORD = rb'\{"source": "(\\.|[^"\\])*", ("frame": \d+, )?"predictions": \[(\{"(class": -?\d+, ")?label": [^\n]*)?\]\}'
+_LONG_RECORD = rb'\{"source": [^\n]*"predictions": [^\n]{9999,}\Z'  # a tensor's is longer than what is read
 
 
 def _starting(pattern: bytes) -> Callable[[Path], bool]:
@@ -25,9 +28,9 @@ is_kitti = _starting(rb"(\S+ 0\.00 0 0\.00( \S+){4}( 0\.00){7} \d\.\d{6}\r?\n)+"
 # By the name of `run`'s format. An empty file loses nothing.
 IS_PREDICTIONS = {
     "text": _starting(rb"\Z|" + _TEXT),
-    "jsonl": _starting(rb'\Z|\{"source": "[^\n]*"predictions": \['),
-    "json": _starting(rb'\Z|\[\s*(\]\s*\Z|\{"source": ")'),
-    "csv": _starting(rb"\Z|source,frame,class,label,score,"),
+    "jsonl": _starting(rb"\Z|" + _LONG_RECORD + b"|" + _RECORD + rb"\r?\n"),
+    "json": _starting(rb"\Z|\[\s*(\]\s*\Z|" + _LONG_RECORD + b"|" + _RECORD + rb",?\r?\n)"),
+    "csv": _starting(rb"\Z|source,frame,class,label,score,x1,y1,x2,y2,id,parent,output\r?\n"),
     "coco": _starting(rb'\Z|\[\s*(\]\s*\Z|\{"image_id": [^\n]*"file_name": [^\n]*"score": )'),
 }
 

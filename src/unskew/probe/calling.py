@@ -44,6 +44,7 @@ class UserCode(NamedTuple):
     names: frozenset[str] = frozenset()  # every name and attribute in the script
     assumptions: Sequence[Assumption] = ()
     order: str | None = None  # that of the pixels which the script gives it
+    wraps_arrays: bool = False  # whether a Pillow image that it gets may have been made from OpenCV's array
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "UserCode":
@@ -229,9 +230,9 @@ def open_call(code: UserCode, order: str | None, size: Size | None) -> Call:
 
 def _may_get_bgr(call: Call, probe: Probe) -> bool:
     """A Pillow image is RGB, but many functions that take one take OpenCV's arrays just as well."""
-    if call.form.is_file or call.code.is_library_object:
+    if call.form.is_file or (call.code.is_library_object and not call.code.wraps_arrays):
         return False
-    if call.form.kind != "image":
+    if call.form.kind != "image" or call.code.wraps_arrays:
         return True
     if "Image" in str(getattr(call.code.function, "__annotations__", {}).values()):
         return False

@@ -8,7 +8,7 @@ from unskew.probe.locate import align
 from unskew.recipe.values import Array
 
 _FLIPS = {"mirrored": (1,), "flipped top to bottom": (0,), "upside down": (0, 1)}  # the axes that are reversed
-_BINS, _EXPLAINED = 64, 0.8
+_BINS, _EXPLAINED = 64, 0.85
 
 
 def dump_fault(picture: Array, image: Array, trained: Array | None, where: Origin) -> Finding | None:
@@ -23,26 +23,30 @@ def dump_fault(picture: Array, image: Array, trained: Array | None, where: Origi
             "The tensor is the same everywhere: the buffer was not filled, or fractions were cut to whole numbers."
         )
         return Finding("input.unfilled", summary, "Fill the buffer before it is read, and keep floats.", (where,))
-    for how, flip in _FLIPS.items():
-        if align(image, np.flip(picture, flip)):
-            return bug("function.mirrored", where, how=how)
-    if any(align(image, np.flip(picture.transpose(1, 0, 2), flip)) for flip in ((), *_FLIPS.values())):
-        return bug("function.transposed", where)
-    if trained is None or trained.shape != picture.shape:
-        return None
-    if np.allclose(np.sort(picture, axis=None), np.sort(trained, axis=None), atol=0.01 * np.ptp(trained)):
-        summary = "The tensor holds training's values in another order, which scrambles the picture."
-        return Finding("input.scrambled", summary, "Check the strides and the order of the loops.", (where,))
-    if (
-        min(max(_explained(own, other) for other in np.moveaxis(trained, 2, 0)) for own in np.moveaxis(picture, 2, 0))
-        > _EXPLAINED
-    ):
+    is_comparable = trained is not None and trained.shape == picture.shape
+    if trained is not None and is_comparable and _follows(picture, trained):
         summary = (
             "The picture is in place, but its values follow no mean and scale: they may wrap around, as uint8 does."
         )
         fix = "Convert to float before subtracting, and keep the result in floats."
         return Finding("input.not-linear", summary, fix, (where,))
+    for how, flip in _FLIPS.items():
+        if align(image, np.flip(picture, flip)):
+            return bug("function.mirrored", where, how=how)
+    if any(align(image, np.flip(picture.transpose(1, 0, 2), flip)) for flip in ((), *_FLIPS.values())):
+        return bug("function.transposed", where)
+    if trained is None or not is_comparable:
+        return None
+    if np.allclose(np.sort(picture, axis=None), np.sort(trained, axis=None), atol=0.01 * np.ptp(trained)):
+        summary = "The tensor holds training's values in another order, which scrambles the picture."
+        return Finding("input.scrambled", summary, "Check the strides and the order of the loops.", (where,))
     return None
+
+
+def _follows(picture: Array, trained: Array) -> bool:
+    """Whether each channel is some function of one of training's."""
+    own, others = np.moveaxis(picture, 2, 0), np.moveaxis(trained, 2, 0)
+    return all(max(_explained(channel, other) for other in others) > _EXPLAINED for channel in own)
 
 
 def _explained(values: Array, by: Array) -> float:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from unskew.probe.arguments import values_for
-from unskew.probe.script_source import Function, ScriptSource, names_in, root_name, stores
+from unskew.probe.script_source import Function, ScriptSource, last_name, names_in, root_name, stores
 from unskew.recipe.sizes import Size
 
 
@@ -49,7 +49,13 @@ class InstanceMaker:
                 in_class = bool({*self.source.ancestors(target)} & {*self.classes})
                 if not (function and function.name in reached) and (in_class or root_name(target) != "self"):
                     found[target.attr] = target.lineno
+        for method in (one for node in self.classes for one in node.body if isinstance(one, Function)):
+            if method.name not in reached and {"__dict__", "setattr", "vars"} & set(map(last_name, ast.walk(method))):
+                found |= dict.fromkeys(sorted(self.needed & {*self._attributes()}), method.lineno)
         return found
+
+    def _attributes(self) -> list[str]:
+        return [last_name(one) for node in self.body for one in stores(node) if root_name(one) == "self"]
 
     def make(self, arguments: Mapping[str, Any], size: Size | None, stood_in: set[str]) -> Any:
         """The whole constructor is run if it needs no more than `arguments`, and works."""

@@ -3,9 +3,11 @@
 import ctypes
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import redirect_stderr, redirect_stdout
+from queue import SimpleQueue
 from traceback import FrameSummary, extract_stack, extract_tb
 from types import TracebackType
 from typing import Any, NamedTuple, TextIO, TypeVar, cast
@@ -43,7 +45,17 @@ class Raised(UnskewError):
 
 
 class _CallThread(threading.Thread):
-    """A thread that runs the user's code."""
+    """Runs all of one function's calls, since a CUDA context or a database connection belongs to its thread."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.jobs = SimpleQueue[Callable[[], None] | None]()
+        self.start()
+
+    def run(self) -> None:
+        while job := self.jobs.get():
+            job()
+            del job  # or it would keep the runner alive
 
 
 class _Muted:
@@ -65,6 +77,10 @@ class Runner:
     def __init__(self, file: str, limits: Limits) -> None:
         self.file, self.limits = file, limits
         self.stand_ins = StandIns()
+        self._worker: _CallThread | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_worker": None}
 
     def __call__(self, work: Callable[[], T], loading: bool = False) -> T:
         if isinstance(threading.current_thread(), _CallThread):  # the user's function wraps another probed one
@@ -79,7 +95,7 @@ class Runner:
             except BaseException as error:  # sys.exit too
                 outcome.set_exception(error)
 
-        worker, seconds = _CallThread(target=run, daemon=True), self.limits.load if loading else self.limits.call
+        seconds = self.limits.load if loading else self.limits.call
         out, err = (cast(TextIO, _Muted(stream)) for stream in (sys.stdout, sys.stderr))
         with (
             _ONE_AT_A_TIME,
@@ -87,9 +103,12 @@ class Runner:
             redirect_stdout(out),
             redirect_stderr(err),
         ):
-            worker.start()
-            worker.join(seconds)
-            if not outcome.done():
+            if self._worker is None or not self._worker.is_alive():  # as after a fork
+                self._worker = _CallThread()
+                weakref.finalize(self, self._worker.jobs.put, None)
+            self._worker.jobs.put(run)
+            if not wait([outcome], seconds).done:
+                worker, self._worker = self._worker, None
                 raise self._stopped(worker, seconds)
         if (error := outcome.exception()) is None:
             return outcome.result()

@@ -17,8 +17,9 @@ from typing import Any
 
 from unskew.errors import UnskewError, choose, unknown_choice
 from unskew.findings import Assumption
+from unskew.probe.after_call import work_after
 from unskew.probe.assumed import assumed_value
-from unskew.probe.call_sites import CallSites
+from unskew.probe.before_call import BeforeCall
 from unskew.probe.calling import UserCode
 from unskew.probe.instance import InstanceMaker, takes_nothing
 from unskew.probe.runner import Raised, Runner
@@ -63,16 +64,21 @@ class ScriptLoader:
         if not callable(function):
             raise UnskewError(f"{name} is a {type(function).__name__}, not a function or a transform.", self.path)
 
-        is_object = not inspect.isroutine(function)
         # The calls of a class or of a factory make the function, and give it no image.
-        sites = CallSites(self.source, "" if function is not found else name.split(".")[-1], is_object)
-        if not is_object and function is found:
-            function = self.runner(lambda: self._as_called(function, sites.calls), loading=True)
-        if work := tuple(facet for facet in FACETS if facet in sites.other_work()):
+        last = name.split(".")[-1] if function is found else ""
+        calls = self.source.calls_of(last) if last else []
+        if inspect.isroutine(function):
+            every_call = [*calls, *self.source.indirect_calls_of(last)] if last else []
+            function = self.runner(lambda: self._as_called(function, every_call), loading=True)
+        else:  # a transform, which a data set calls under its own name for it
+            calls = calls or [*self.source.calls_of("transform"), *self.source.calls_of("transforms")]
+        before, after = BeforeCall(self.source, calls), work_after(self.source, calls)
+        if work := tuple(facet for facet in FACETS if facet in before.work | after):
             what = f"{name} does only part of the work: the code around its call also affects the {listed(work)}."
             self.assumptions.append(Assumption(work, what, "Add a function that does all of it, and name that."))
-        line = defining.node.lineno
-        return UserCode(function, self.runner, line, name, self.source.names, self.assumptions, sites.colour_order())
+        names, line = self.source.names, defining.node.lineno
+        wraps_arrays = bool(calls) and "fromarray" in names
+        return UserCode(function, self.runner, line, name, names, self.assumptions, before.order, wraps_arrays)
 
     def _defining(self, root: str) -> Statement:
         statements = self.slicer.statements

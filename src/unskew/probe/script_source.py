@@ -66,6 +66,41 @@ class ScriptSource:
         calls = (node for node in self.nodes if isinstance(node, ast.Call) and last_name(node.func) == name)
         return [call for call in calls if isinstance(call.func, ast.Name) or not self.is_library(root_name(call.func))]
 
+    def indirect_calls_of(self, name: str) -> list[ast.Call]:
+        """Calls under another name, or through `partial`, `map` and the like, as if they were direct."""
+        found = []
+        for node in self.nodes:
+            if isinstance(node, ast.Assign) and last_name(node.value) == name:
+                found += self.calls_of(last_name(node.targets[0]))
+            elif isinstance(node, ast.Call) and node.args and last_name(node.args[0]) == name:
+                caller, (function, *given) = last_name(node.func), node.args
+                hidden = caller == "starmap" or (caller.endswith("map") and len(given) > 1)
+                if hidden or caller in ("partial", "submit"):
+                    call = ast.Call(function, [ast.Starred(function)] if hidden else given, node.keywords)
+                    found.append(ast.copy_location(call, node))
+        return found
+
+    def function_called(self, call: ast.Call) -> Function | None:
+        """The script's own function or method, if only one has this name."""
+        name = last_name(call.func)
+        found = [node for node in self.nodes if isinstance(node, Function) and node.name == name]
+        is_own = name in self.functions if isinstance(call.func, ast.Name) else root_name(call.func) not in self.imports
+        is_inner = isinstance(call.func, ast.Attribute) and isinstance(
+            call.func.value, ast.Attribute
+        )  # self.session.run
+        return found[0] if len(found) == 1 and is_own and not is_inner else None
+
+    def neighbours(self, node: ast.AST, before: bool) -> Iterator[ast.stmt]:
+        """The statements before or after this one in its function, nearest first."""
+        for parent in self.ancestors(node):
+            for block in (value for _, value in ast.iter_fields(parent) if isinstance(value, list) and node in value):
+                at = block.index(node)
+                others = block[:at][::-1] if before else block[at + 1 :]
+                yield from (one for one in others if isinstance(one, ast.stmt) and not isinstance(one, Definition))
+            if isinstance(parent, Function):
+                return
+            node = parent
+
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             yield (node := self.parents[node])

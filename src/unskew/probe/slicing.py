@@ -30,6 +30,7 @@ _CHANGING = re.compile(
     r"append|extend|insert|pop|remove|clear|reverse|sort|fill|copyto|setattr|setdefault|add_argument|\w*[a-z]_"
     r"|_?(init|set|load|config|update|merge|apply|reset|use|enable|disable)\w*"
 )
+_READS_ENVIRONMENT = re.compile(r"getenv|environ\.get|environ\[[^]]*\](?! = )")
 _DEEPEST_CALL = 3
 
 
@@ -50,6 +51,8 @@ class Slicer:
         self.source, self._target = source, target
         self._callers = self._reaching(target)
         self._entered: set[str] = set()
+        self._originals: dict[str, set[str]] = {}  # `part = CONFIG["a"]` makes `part` another name for CONFIG
+        self._reads_environment = bool(_READS_ENVIRONMENT.search(ast.unparse(source.tree)))
         self.statements = list(self._flattened(source.tree.body, in_main=False))
         first = next((at for at, one in enumerate(self.statements) if self._uses_result(one.node)), None)
         later = self.statements[first:] if first is not None else []
@@ -148,7 +151,11 @@ class Slicer:
         is_setting = isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr | ast.With | ast.If)
         is_harmless = isinstance(node, Definition | ast.Import | ast.ImportFrom)
         runnable = not in_main or is_harmless or (is_setting and self.source.is_plain(node))
-        changes = {name for name in changes if not self.source.is_library(name)}
+        sets_environment = "environ" in ast.unparse(node) and self._reads_environment
+        changes = {name for name in changes if not self.source.is_library(name) or sets_environment}
+        changes |= {original for name in changes for original in self._originals.get(name, ())}
+        if isinstance(node, ast.Assign) and (original := _part_of(node.value)) and not self.source.is_library(original):
+            self._originals |= {name: {original, *self._originals.get(original, ())} for name in binds}
         return Statement(node, frozenset(binds), frozenset(changes), frozenset(uses), in_main, runnable)
 
     def _used_part(self, node: ast.stmt) -> ast.stmt:
@@ -226,6 +233,11 @@ class Slicer:
         is_warm_up = isinstance(node, ast.Expr) and last_name(getattr(node.value, "func", node)) == self._target
         defines = self._target in map(last_name, stores(node))
         return self._calls_target(node) and not (is_warm_up or defines)
+
+
+def _part_of(value: ast.expr) -> str:
+    is_lookup = isinstance(value, ast.Call) and last_name(value.func) in ("get", "setdefault")
+    return root_name(getattr(value, "func", value) if is_lookup else value)
 
 
 def _signature(node: ast.stmt) -> ast.stmt:

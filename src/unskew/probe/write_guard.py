@@ -89,10 +89,14 @@ class _Redirector:
             module = sys.modules[name]
             if all(function in vars(module) for function in self._waiting[name] if function != "chown"):
                 for function, places in self._waiting.pop(name).items():
-                    _patch(module, function, self._redirected(getattr(module, function, None), places))
+                    _patch(
+                        module, function, self._redirected(getattr(module, function, None), places, name == "sqlite3")
+                    )
 
-    def _redirected(self, function: Any, places: tuple[int, ...]) -> Callable[..., Any]:
+    def _redirected(self, function: Any, places: tuple[int, ...], also_reads: bool) -> Callable[..., Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
+            if also_reads and arguments:
+                self._opened(arguments[0], writes=True, keeps=True)
             in_folder = any(name.endswith("dir_fd") and value is not None for name, value in keywords.items())
             named = {name: self._copy_of(keywords[name]) for name in _PATH_KEYWORDS & keywords.keys()}
             copies = {at: self._copy_of(arguments[at]) for at in places if at < len(arguments) and not in_folder}

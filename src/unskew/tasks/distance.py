@@ -22,9 +22,9 @@ def distance(got: Array, want: Array) -> float:
 def score_distance(got: Array, want: Array) -> float:
     """The same for rows of class scores, where logits are as good as their probabilities or log-probabilities."""
     with np.errstate(all="ignore"):
-        if (
-            any(is_probability(form(got)) != is_probability(form(want)) for form in (np.asarray, np.exp))
-            and got.shape[-1] > 1
-        ):
+        differ = any(is_probability(form(got)) != is_probability(form(want)) for form in (np.asarray, np.exp))
+        # Percentages or 8-bit codes would pass for logits wherever one class has nearly all.
+        is_multiple = min(got.min(), want.min()) >= 0 and distance(got / got.sum(), want / want.sum()) < ROUNDING
+        if differ and got.shape[-1] > 1 and not is_multiple:
             got, want = (rows if is_probability(rows) else softmax(rows.astype(np.float64)) for rows in (got, want))
     return distance(got, want)

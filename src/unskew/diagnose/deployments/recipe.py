@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from unskew.arguments import File
 from unskew.backends import named_source
+from unskew.codes import KINDS
 from unskew.diagnose.costs import measure_costs
 from unskew.diagnose.deployments.base import Deployment
 from unskew.diagnose.request import CheckRequest
 from unskew.diagnose.result import CheckFinding
-from unskew.diagnose.static_diff import static_diff
+from unskew.diagnose.static_diff import StaticDiff, static_diff
 from unskew.diagnose.verdict import Evidence
 from unskew.errors import UnskewError
 from unskew.formats.pipeline import Pipeline
@@ -36,11 +37,7 @@ def examine_pipeline(request: CheckRequest, deploy: Pipeline, too_few_images: st
     request = _with_model_of(deploy, request)
     source = request.local_model
     diff = static_diff(request, deploy, source)
-    errors: list[UnskewError] = []
-    if request.images and (diff.train.function or diff.deploy.function) and not (source and source.export_record):
-        from unskew.diagnose.function_check import checked_on_images  # loads Numba
-
-        diff, errors = checked_on_images(diff, request.images.files)
+    diff, errors = _with_functions_checked(request, deploy, diff)
     no_runtime = bool(source and source.has_graph and not has_runtime())
     if request.images and source and not (no_runtime or too_few_images):
         return measure_costs(request, diff, request.images, request.train.backend())
@@ -55,6 +52,24 @@ def examine_pipeline(request: CheckRequest, deploy: Pipeline, too_few_images: st
         deploy=diff.deploy,
         assumptions=diff.assumptions,
     )
+
+
+def _with_functions_checked(
+    request: CheckRequest, deploy: Pipeline, diff: StaticDiff
+) -> tuple[StaticDiff, list[UnskewError]]:
+    source = request.local_model
+    if not (request.images and (request.train.pipeline.function or deploy.function)) or (
+        source and source.export_record
+    ):
+        return diff, []
+    from unskew.diagnose.function_check import checked_on_images  # loads Numba
+
+    if diff.train.function or diff.deploy.function:
+        return checked_on_images(diff, request.images.files)
+    # With --only, recipes stand in for the functions, which can be called only whole.
+    whole, errors = checked_on_images(static_diff(replace(request, only=KINDS), deploy, source), request.images.files)
+    departures = [one for one in whole.findings if one.code == "function.image-dependent"]
+    return replace(diff, findings=[*diff.findings, *departures], settled_by_running=False), errors
 
 
 def _with_model_of(deploy: Pipeline, request: CheckRequest) -> CheckRequest:
