@@ -4,13 +4,14 @@ import shlex
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unskew.arguments import Argument, File, Live
+from unskew.arguments import Argument, File, Live, OtherText, parse_argument
 from unskew.backends import find_source
 from unskew.backends.base import ModelSource
 from unskew.codes import KINDS, Kind
 from unskew.data.annotations import ImageSet
 from unskew.diagnose.result import TOLERANCE
 from unskew.errors import UnskewError
+from unskew.formats import inline
 from unskew.measure.reference import Reference
 from unskew.pixels.decode import image_size
 from unskew.recipe.sizes import Size
@@ -69,12 +70,23 @@ class CheckRequest:
     @property
     def measuring_command(self) -> str:
         """This check, with what it lacks to measure costs."""
-        train, model = self.train.stated.name, self.local_model
-        if isinstance(self.deploy, Live) or (model and isinstance(model.argument, Live)):
+        train, model, own = self.train.stated.name, self.local_model, self.train.options
+        has_name = not isinstance(parse_argument(train), OtherText) or inline.recognises(train)
+        if not has_name or isinstance(self.deploy, Live) or (model and isinstance(model.argument, Live)):
             return "unskew.check(..., model=MODEL, images=DIR)"
-        words = ["unskew", "check", train, self.deploy.name, "--model", model.name if model else "MODEL.onnx"]
-        images = self.images.paths[:1] if self.images and len(self.images.paths) == 1 else ["DIR"]
-        return shlex.join([*words, "--images", *map(str, images)])
+        options = {
+            "--stage": own.stage,
+            "--deploy-stage": self.deploy_options.stage,
+            "--network": own.network,
+            "--size": own.size,
+            "--array-order": self.deploy_options.array_order,
+            "--accept": ",".join(self.accept),
+            "--only": ",".join(self.only) if len(self.only) < len(KINDS) else None,
+            "--model": model.name if model else "MODEL.onnx",
+            "--images": self.images.paths[0] if self.images and len(self.images.paths) == 1 else "DIR",
+        }
+        words = (str(word) for option, value in options.items() if value for word in (option, value))
+        return shlex.join(["unskew", "check", train, self.deploy.name, *words])
 
     def refuse_only(self) -> None:
         if len(self.only) < len(KINDS):

@@ -87,7 +87,9 @@ def _decide(evidence: Evidence, tolerance: float, command: str) -> tuple[Verdict
     total, limit = tally.share if tally else None, _limit(tolerance)
     measured = judge(total, tolerance) if total else None
     unmeasured = {one.verdict for one in differences if one.changed is None or total is None}
-    measurable = not evidence.total and any(one.kind in FACETS and not one.harmless for one in differences)
+    measurable = (
+        evidence.deploy and not evidence.total and any(one.kind in FACETS and not one.harmless for one in differences)
+    )
     how = [f"To measure what it costs: {command}"] * bool(measurable and command)
     assumed = any(_rests_on(one, assumption) for one in differences for assumption in evidence.assumptions)
     questions = [*(f"{one.what} {one.settle}" for one in evidence.assumptions), *evidence.questions]
