@@ -180,6 +180,9 @@ def changed(kind, before, after):
         low, high = np.sort([before[..., 4], after[..., 4]], axis=0)
         boxes = max(1, (high >= 0.25).sum())
         return ((high > 0.26) & (low < 0.14)).sum() / boxes, ((high > 0.24) & (low < 0.16)).sum() / boxes
+    if kind == "segmenter":  # only the corner is never padding
+        differs = before.argmax(1) != after.argmax(1)
+        return min(differs.mean(), differs[:, :16, :24].mean()), max(differs.mean(), differs[:, :16, :24].mean())
     differs = (before > 0.5) != (after > 0.5) if kind == "sigmoid" else before.argmax(1) != after.argmax(1)
     return differs.mean(), differs.mean()
 

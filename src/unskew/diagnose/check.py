@@ -81,10 +81,9 @@ def run_check(request: CheckRequest, questions: Sequence[str] = ()) -> CheckResu
     deployment = find_deployment(request)
     evidence = with_named_ranges(deployment, deployment.examine())
     findings = [finding for finding in evidence.findings if finding.kind in request.only]
-    evidence = weighed(
-        replace(evidence, findings=findings, questions=[*evidence.questions, *questions]), request.accept
-    )
     train, total = evidence.train or request.train.pipeline, evidence.total
+    evidence = replace(evidence, findings=findings, questions=[*evidence.questions, *questions], train=train)
+    evidence = weighed(evidence, request.accept)
     share, advised = total.share if total else None, export_command(request, evidence)
     return CheckResult(
         *conclude(evidence, request.tolerance, request.measuring_command),

@@ -42,6 +42,8 @@ def measure_costs(request: CheckRequest, diff: StaticDiff, images: ImageSet, bac
 
     def side_with_only(finding: CheckFinding) -> Side | None:
         if finding.kind in FACETS and finding.train is not None:
+            if finding.harmless and (diff.train.residual or diff.deploy.residual):
+                return None  # the nearest recipe's rounding need not be the function's
             return side(_hybrid(trained, diff, finding.kind), keep_layout=finding.kind == "layout")
         if finding.code == "head.post-processing":
             return side(replace(trained, head=aligned.deploy))
@@ -121,8 +123,10 @@ def _with_unexplained(findings: list[CheckFinding], total: Tally, tolerance: flo
             return finding
         if real == [finding]:
             return finding.measured(total, tolerance)
-        is_cleared = judge(total.share, tolerance) == "harmless"
-        return replace(finding, verdict="harmless", cleared=True) if is_cleared else finding
+        verdict = judge(total.share, tolerance)
+        if verdict == "skew":  # which the other findings may account for
+            return finding
+        return replace(finding, verdict=verdict, cleared=verdict == "harmless")
 
     return list(map(settled, findings))
 

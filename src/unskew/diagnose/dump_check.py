@@ -25,6 +25,7 @@ from unskew.recipe.values import Array
 from unskew.runtime.fit import fitted
 from unskew.text import count
 
+_MOSTLY_RIGHT = 0.15  # of a tensor's values may be far off, and the picture is still the right way up
 _MOST_SEARCHED = 64  # images, for the one that a tensor really shows
 
 
@@ -82,13 +83,8 @@ class DumpCheck:
             return None
         where = (Origin("measured", f"tensor {differing[0] + 1}", str(self.path)),)
         if set(missed) <= set(differing):
-            summary = f"Part of tensor {missed[0] + 1} is far from what the nearest recipe gives for its image."
-            fix = "Check the bounds of the loops that fill it."
-            return (
-                Finding("function.unexplained", summary, fix, where, verdict="unknown")
-                if self._is_near(deploy)
-                else None
-            )
+            picture = self.reading.arrangement.picture(np.array(self.reading.tensors[missed[0]], np.float32))
+            return self._fault(missed[0], picture) if self._is_near(deploy) else None
         summary = (
             f"{len(differing)} of {count(len(self.gaps), 'tensor')} differ from training's, and no one recipe gives them "
             f"all. That of {self.images[differing[0]]} {self.gaps[differing[0]]}."
@@ -143,20 +139,23 @@ class DumpCheck:
 
     def _fault(self, at: int, picture: Array) -> Finding:
         name, where = self.images[at], Origin("measured", f"tensor {at + 1}", str(self.path))
-        for other, image in enumerate(self.images[:_MOST_SEARCHED]):
+        for other, file in enumerate(self.images[:_MOST_SEARCHED]):
             trained = self._trained(other)
             is_telling = other != at and np.ptp(picture, axis=(0, 1)).any()
             if is_telling and trained is not None and Gap.between(trained, picture, self.facets).is_rounding:
-                cause = f"tensor {at + 1} shows {image}, and not {name}."
+                cause = f"tensor {at + 1} shows {file}, and not {name}."
                 if other < len(self.gaps) and self.gaps[other].is_rounding:
                     fix = "Wait for the copy to the input buffer before the model runs."
                     return Finding("input.inconsistent", f"A frame is repeated: {cause}", fix, (where,))
                 raise UnskewError(f"{cause} Give --images in the order in which they were fed.", self.path)
-        if found := dump_fault(picture, decode(name, self.train.recipe.decode), self._trained(at), where):
+        is_in_place = bool(self.gaps) and self.gaps[at].far < _MOSTLY_RIGHT
+        image = decode(name, self.train.recipe.decode)
+        if found := dump_fault(picture, image, self._trained(at), where, is_in_place):
             return found
-        summary = f"Tensor {at + 1} is unlike training's for {name}, and unskew cannot find that image in it."
+        gap = f" It {self.gaps[at]}." if self.gaps else ""
+        summary = f"No recipe gives tensor {at + 1} for {name}.{gap}"
         fix = (
-            "Check that --images has the images in the order in which they were fed. If so, dump the images of "
-            "`unskew show RECIPE --probe-images DIR`, which show more."
+            "Check that --images has the images in the order in which they were fed, and that the whole buffer is "
+            "filled. Or dump the images of `unskew show RECIPE --probe-images DIR`, which show more."
         )
         return Finding("function.unexplained", summary, fix, (where,), verdict="unknown")

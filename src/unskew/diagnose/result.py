@@ -13,6 +13,7 @@ from unskew.tasks.share import Share
 Verdict = Literal["same", "harmless", "skew", "unknown"]
 
 TOLERANCE = 0.02
+GREY_IMAGES = "Most of these images are grey, and cannot show the order of colours. Give colour images."
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,9 @@ class CheckFinding(Finding):
         """With the cost, the kinds of change and the accuracy of a side that has this fault alone."""
         costed = self.costing(tally.share, tolerance)
         costed = replace(costed, boxes=dict(tally.changes.kinds) or None, accuracy=tally.headline)
-        grey = "Most of these images are grey, and cannot show the order of colours. Give colour images."
-        return costed.doubted([*tally.contrary_evidence, *[grey] * (self.kind == "channels" and tally.variety.is_grey)])
+        return costed.doubted(
+            [*tally.contrary_evidence, *[GREY_IMAGES] * (self.kind == "channels" and tally.variety.is_grey)]
+        )
 
     def doubted(self, doubts: Sequence[str]) -> "CheckFinding":
         """A difference that was cleared only by its count of decisions is open again."""

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from unskew.codes import Kind
-from unskew.diagnose.result import CheckFinding, Verdict, judge
+from unskew.diagnose.result import GREY_IMAGES, CheckFinding, Verdict, judge
 from unskew.errors import UnskewError
 from unskew.findings import Assumption
 from unskew.formats.pipeline import Pipeline
 from unskew.measure.compare import MetricChange, Tally
-from unskew.recipe.facets import FACETS
+from unskew.recipe.facets import FACETS, facets_of
 from unskew.tasks.share import Share
 from unskew.text import listed
 
@@ -109,7 +109,8 @@ def _decide(evidence: Evidence, tolerance: float, command: str) -> tuple[Verdict
     bars = [doubt for one in differences for doubt in one.doubts]
     if tally:
         bars += [*tally.contrary_evidence, *(_doubts(evidence) if needs_count else ())]
-        bars += tally.blind_spots if evidence.observed else []
+        hides_order = tally.variety.is_grey and evidence.train and not facets_of(evidence.train.recipe).grey
+        bars += tally.blind_spots or [GREY_IMAGES] * bool(hides_order) if evidence.observed else []
     if bars:
         bars += [unsettled(total, tolerance)] if total and needs_count and measured == "unknown" else []
         return "unknown", " ".join(dict.fromkeys(bars))

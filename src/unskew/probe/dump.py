@@ -107,23 +107,23 @@ def _matched(
     path: Path, images: Sequence[Path], train: Recipe, places: Sequence[int] | None
 ) -> tuple[DumpLayout, list[_AlignedImage]]:
     """The way of reading the file in which its tensors show their images. A plain image shows nothing."""
-    failures: list[tuple[int, int, NotAligned]] = []
+    failures: list[NotAligned] = []
     for reading in dump_readings(path, images, train):
         aligned: list[_AlignedImage] = []
         wanted = [at for at in places or range(len(images)) if at < len(reading.tensors)]
         shown = (at for at in wanted if np.ptp(decode(images[at], replace(train.decode, depth="high_byte"))))
-        for at in list(islice(shown, MOST_FITTED)) or wanted[:1] or [0]:
+        tried = list(islice(shown, MOST_FITTED)) or wanted[:1] or [0]
+        for at in tried:
             with np.errstate(all="ignore"):
                 picture = reading.arrangement.picture(np.array(reading.tensors[at], np.float32))
-                if (found := _aligned(images[at], picture, train.decode)) is None:
-                    failures.append((-len(aligned), len(failures), NotAligned(at, picture)))
-                    break
-            aligned.append(found)
-        else:
+                found = _aligned(images[at], picture, train.decode)
+            if found:
+                aligned.append(found)
+            else:
+                failures.append(NotAligned(at, picture))
+        if len(aligned) >= min(2, len(tried)):  # one alone may match by chance
             return reading, aligned
-        if aligned:
-            break
-    raise min(failures)[2]
+    raise failures[0]
 
 
 def _expected(train: Recipe, image: Path) -> Arrangement | None:

@@ -8,10 +8,10 @@ from unskew.probe.locate import align
 from unskew.recipe.values import Array
 
 _FLIPS = {"mirrored": (1,), "flipped top to bottom": (0,), "upside down": (0, 1)}  # the axes that are reversed
-_BINS, _EXPLAINED = 64, 0.85
+_BINS, _EXPLAINED, _STRAIGHT = 64, 0.85, 0.95
 
 
-def dump_fault(picture: Array, image: Array, trained: Array | None, where: Origin) -> Finding | None:
+def dump_fault(picture: Array, image: Array, trained: Array | None, where: Origin, is_in_place: bool) -> Finding | None:
     """`picture` is the dumped tensor and `trained` is training's, both as [rows, columns, channels]."""
     if not np.isfinite(picture).all():
         summary = "The tensor holds NaN or infinite values, as after a division by zero or an overflow of float16."
@@ -23,6 +23,8 @@ def dump_fault(picture: Array, image: Array, trained: Array | None, where: Origi
             "The tensor is the same everywhere: the buffer was not filled, or fractions were cut to whole numbers."
         )
         return Finding("input.unfilled", summary, "Fill the buffer before it is read, and keep floats.", (where,))
+    if is_in_place:
+        return None
     is_comparable = trained is not None and trained.shape == picture.shape
     if trained is not None and is_comparable and _follows(picture, trained):
         summary = (
@@ -44,7 +46,9 @@ def dump_fault(picture: Array, image: Array, trained: Array | None, where: Origi
 
 
 def _follows(picture: Array, trained: Array) -> bool:
-    """Whether each channel is some function of one of training's."""
+    """Whether each channel is some function of one of training's, and that is no straight line."""
+    if abs(np.corrcoef(picture.ravel(), trained.ravel())[0, 1]) > _STRAIGHT:
+        return False
     own, others = np.moveaxis(picture, 2, 0), np.moveaxis(trained, 2, 0)
     return all(max(_explained(channel, other) for other in others) > _EXPLAINED for channel in own)
 

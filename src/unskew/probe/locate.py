@@ -67,7 +67,8 @@ def align(image: Array, picture: Array) -> tuple[Axes, Array, Array] | None:
         return None
     aligner = _Aligner(image, picture)
     starts = sorted(aligner.starts(), key=lambda axes: -aligner.correlation(axes, 6))
-    best = max(map(aligner.refined, starts[:4]), key=lambda axes: aligner.correlation(axes, 1.5))
+    # On a small tensor the steps can diverge, so the starts stay in the running.
+    best = max([*map(aligner.refined, starts[:4]), *starts[:4]], key=lambda axes: aligner.correlation(axes, 1.5))
     if aligner.correlation(best, 2) < _LEAST_CORRELATION:
         return None
     colours, values = (one.reshape(-1, one.shape[-1]) for one in aligner.sampled(best, 3, colour=True)[:2])
@@ -140,7 +141,7 @@ class _Aligner:
         points = []
         for index, axis in enumerate(axes):
             length = max(axis.stop - axis.start, 1)
-            sigma = max(blur * max(length, 160) / 224, 0.9, 0.7 * axis.scale)
+            sigma = max(min(blur * max(length, 160) / 224, length / 14), 0.9, 0.7 * axis.scale)
             margin = min(3 * sigma, length / 3)
             points.append(at := np.linspace(axis.start + margin, axis.stop - margin, _SAMPLES))
             step = axis.scale * self.source[index] / image.shape[index]

@@ -84,7 +84,9 @@ class PredictionFile(Deployment):
             not_compared.append(f"{count(deployed.strangers, 'image')} of the file's, not in --images")
         accuracy = MetricChange.between(trained, total)
         questions += [*total.weaknesses, *(accuracy.weaknesses if accuracy else ())]
-        return Evidence(findings, not_compared, questions, total, accuracy, unreadable, unjudged=reference.unjudged)
+        return Evidence(
+            findings, not_compared, questions, total, accuracy, unreadable, unjudged=reference.unjudged, observed=True
+        )
 
     def _pairs(
         self,
