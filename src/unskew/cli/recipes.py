@@ -63,9 +63,8 @@ def show(
     if probe_images:
         from unskew.probe.synthetic_images import write_probes
 
-        tell(
-            f"Wrote {len(write_probes(probe_images, force))} images to {probe_images}. Dump their tensors in order, then:"
-        )
+        written = write_probes(probe_images, force)
+        tell(f"Wrote {len(written)} images to {probe_images}. Dump their tensors in order, then:")
         tell(f"  {shlex.join(['unskew', 'check', recipe, 'dump.bin', '--images', str(probe_images)])}")
 
 

@@ -86,8 +86,8 @@ class DumpCheck:
             picture = self.reading.arrangement.picture(np.array(self.reading.tensors[missed[0]], np.float32))
             return self._fault(missed[0], picture) if self._is_near(deploy) else None
         summary = (
-            f"{len(differing)} of {count(len(self.gaps), 'tensor')} differ from training's, and no one recipe gives them "
-            f"all. That of {self.images[differing[0]]} {self.gaps[differing[0]]}."
+            f"{len(differing)} of {count(len(self.gaps), 'tensor')} differ from training's, and no one recipe gives "
+            f"them all. That of {self.images[differing[0]]} {self.gaps[differing[0]]}."
         )
         fix = "Look for a race on the input buffer, or for code that treats some images in its own way."
         is_rare = len(differing) <= self.tolerance * len(self.gaps)
