@@ -71,6 +71,25 @@ def test_copies_count_once_and_distinct_photos_count_whole(demo, photos):
     assert (variety.distinct_share, variety.doubts) == (1, [])
 
 
+@pytest.mark.parametrize(("scenes", "images"), [(240, 4800), (5000, 5000)])
+def test_a_long_stream_counts_as_its_distinct_scenes(scenes, images):
+    random, variety = np.random.default_rng(0), Variety()
+    thumbnails = [Thumbnail.of(random.integers(0, 256, (8, 8, 3), np.uint8)) for _ in range(scenes)]
+    for at in range(images):
+        variety.add(thumbnails[at % scenes])
+    assert variety.distinct_share * images == pytest.approx(scenes, rel=0.02)
+
+
+def test_a_function_may_reuse_its_buffer(demo):
+    buffer = np.empty((3, 48, 48), np.float32)
+
+    def reusing(image):
+        buffer[:] = prepare(image)
+        return buffer
+
+    assert unskew.check(RGB, reusing, model=demo / "model.onnx", images=demo / "images").verdict == "same"
+
+
 def test_accuracy_at_chance_bars_an_all_clear(demo, tmp_path):
     classes = sorted(path.name for path in (demo / "images").iterdir())
     for at, path in enumerate(sorted(demo.glob("images/*/*"))):

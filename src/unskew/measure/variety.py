@@ -10,6 +10,7 @@ from unskew.recipe.values import Array
 
 _CELLS, _POINTS = 8, 6  # a thumbnail has 8x8 cells, and each is the mean of 6x6 points
 _MOST_KEPT = 2048
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples sample evenly, and unlike every nth image they follow no camera's turn
 # Distances between thumbnails, as a share of their contrast. Unrelated photos are about 1.4 apart.
 _COPY, _DISTINCT = 0.15, 0.3
 _LEAST_CONTRAST = 8.0  # levels, so that noise does not make blank images distinct
@@ -41,20 +42,24 @@ class Variety:
     """Past a limit, an even sample of the images stands for all."""
 
     _kept: list[Thumbnail] = field(default_factory=list)
+    _draws: list[float] = field(default_factory=list)  # one for each that is kept
     _seen: int = 0
-    _step: int = 1
+    _share: float = 1.0
     _distinct: float | None = None
 
     def add(self, thumbnail: Thumbnail) -> None:
-        if self._seen % self._step == 0:
+        if (draw := self._seen * _GOLDEN % 1) < self._share:
             self._kept.append(thumbnail)
+            self._draws.append(draw)
         self._seen, self._distinct = self._seen + 1, None
         if len(self._kept) > _MOST_KEPT:
-            self._kept, self._step = self._kept[::2], 2 * self._step
+            self._share /= 2
+            self._kept = [one for one, draw in zip(self._kept, self._draws, strict=True) if draw < self._share]
+            self._draws = [draw for draw in self._draws if draw < self._share]
 
     def merge(self, other: "Variety") -> None:
         for at in range(other._seen):
-            self.add(other._kept[at // other._step])
+            self.add(other._kept[at * len(other._kept) // other._seen])
 
     @property
     def distinct_share(self) -> float:
@@ -62,7 +67,9 @@ class Variety:
         if self._distinct is None:
             distinct = _effective_count(np.array([one.cells for one in self._kept])) if self._kept else 0.0
             # Near copies that fell out of the sample would add nothing, and other images would.
-            self._distinct = distinct * (self._step if distinct > 0.9 * len(self._kept) else 1)
+            self._distinct = distinct * (
+                self._seen / max(len(self._kept), 1) if distinct > 0.9 * len(self._kept) else 1
+            )
         return min(1.0, self._distinct / self._seen) if self._seen else 1.0
 
     @property

@@ -179,16 +179,19 @@ class Call:
         arguments = [given.get(one, one) for one in self.arguments]
         keywords = {name: given.get(one, one) for name, one in self.keywords.items()}
 
-        def work() -> Any:
+        def work() -> tuple[Any, list[Returned]]:
             sys.setprofile(watch)
-            return self.code.function(*arguments, **keywords)
+            returned = self.code.function(*arguments, **keywords)
+            sys.setprofile(None)
+            if self.buffer:
+                written = np.flatnonzero(~np.isnan(given["buffer"]))
+                whole = written.size and written[-1] + 1 == math.prod(self.buffer)
+                returned = (
+                    given["buffer"] if whole else given["buffer"].ravel()[: written[-1] + 1 if written.size else 0]
+                )
+            return returned, list(_tensors(returned))  # copied before the next call, which may use the same memory
 
-        returned = self.code.runner(work)
-        if self.buffer:
-            written = np.flatnonzero(~np.isnan(given["buffer"]))
-            whole = written.size and written[-1] + 1 == math.prod(self.buffer)
-            returned = given["buffer"] if whole else given["buffer"].ravel()[: written[-1] + 1 if written.size else 0]
-        found = list(_tensors(returned))
+        returned, found = self.code.runner(work)
         if not found:
             what = "leaves its buffer empty" if self.buffer else f"returns {_in_words(returned)}, not an image's tensor"
             raise Raised(what, self.code.runner.file, self.code.line, (sys.maxsize,))
