@@ -132,7 +132,7 @@ def load(recipe: RecipeLike, *, model: object = None, **options: "Unpack[ModelAr
 
     The result is callable on an image. `size` is (height, width), `stage` picks among a TAO spec's or a
     framework's preprocessings, `network` names a TAO network, and an ONNX `model` gives a missing size.
-    A callable, or `FILE.py:NAME`, is probed. If it takes an array it is given RGB, unless `array_order` is "bgr".
+    A callable, or `FILE.py:NAME`, is probed. If it takes an array, `array_order` says if that is "rgb" or "bgr".
     """
     return resolve(model, parse_argument(recipe), ModelOptions.parse(options)).stated
 
