@@ -50,7 +50,7 @@ def measure_costs(request: CheckRequest, diff: StaticDiff, images: ImageSet, bac
         return side(trained, translated=True) if finding.code == "labels.order" else None
 
     alone = {at: one for at, finding in enumerate(findings) if not finding.note and (one := side_with_only(finding))}
-    accepted = {finding.code: finding.kind for finding in findings if finding.code in request.accept}
+    accepted = {finding.code for finding in findings}.intersection(request.accept)
     own_layout = diff.deploy.role == "deployment" or diff.deploy.function or any(f.kind == "layout" for f in findings)
     head = aligned.deploy if compares_heads and "head.post-processing" not in accepted else aligned.train
     deployed = replace(_without(diff, [facet for facet in FACETS if f"recipe.{facet}" in accepted]), head=head)
@@ -89,7 +89,7 @@ def measure_costs(request: CheckRequest, diff: StaticDiff, images: ImageSet, bac
         diff.deploy,
         assumptions=diff.assumptions,
         unjudged=reference.unjudged,
-        leaves_out_accepted=all(code not in _BEYOND_RECIPES for code in accepted),
+        leaves_out_accepted=accepted.isdisjoint(_BEYOND_RECIPES),
     )
 
 

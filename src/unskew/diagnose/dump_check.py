@@ -14,14 +14,13 @@ from unskew.formats.pipeline import Pipeline, same_origin
 from unskew.measure.variety import Thumbnail, Variety
 from unskew.pixels.decode import decode, image_size
 from unskew.pixels.preprocessor import Preprocessor
-from unskew.probe.candidate import ROUNDING
 from unskew.probe.dump import MOST_FITTED, NotAligned, dump_readings, read_dump, unseen
 from unskew.probe.dump_faults import dump_fault
 from unskew.probe.dump_file import DumpLayout
 from unskew.recipe.compare import differences
 from unskew.recipe.facets import facets_of
 from unskew.recipe.sizes import Size
-from unskew.recipe.values import Array
+from unskew.recipe.values import ROUNDING, Array
 from unskew.runtime.fit import fitted
 from unskew.text import count
 
@@ -37,8 +36,7 @@ class DumpCheck:
         self.train = fitted(fed, signature) if signature else fed
         self.tolerance = request.tolerance
         self.facets = facets_of(self.train.recipe)
-        readings = dump_readings(path, images, self.train.recipe)
-        self.reading = readings[0]
+        self.reading = dump_readings(path, images, self.train.recipe)[0]
         # One for each tensor that has an image, unless training is too incomplete to make a tensor.
         self.gaps = self._gaps(self.reading)
 
@@ -117,15 +115,16 @@ class DumpCheck:
 
     def _as_trained(self) -> Pipeline:
         train, images, variety = self.train, self.images[: len(self.gaps)], Variety()
-        for image in images:
-            variety.add(Thumbnail.of(decode(image, train.recipe.decode)))
+        sizes, is_plain = [], True
+        for pixels in (decode(image, train.recipe.decode) for image in images):
+            variety.add(Thumbnail.of(pixels))
+            sizes.append(Size(*pixels.shape[:2]))
+            is_plain = is_plain and not np.ptp(pixels, axis=(0, 1)).any()
         is_grey = variety.is_grey and train.recipe.order != "GRAY"
-        is_plain = not any(np.ptp(decode(image, train.recipe.decode), axis=(0, 1)).any() for image in images)
         unstated = {*train.unstated, *["channels"] * is_grey, *("geometry", "filter", "normalization") * is_plain}
         origins = same_origin(
             Origin("measured", f"equal to training's on {count(len(images), 'image')}", str(self.path))
         )
-        sizes = [image_size(image, train.recipe.decode) for image in images]
         return Pipeline(
             train.recipe,
             function=train.function if unstated <= set(train.unstated) else None,

@@ -42,11 +42,12 @@ def unconfirmed_padding(train: Pipeline, deploy: Pipeline) -> list[CheckFinding]
     return [CheckFinding("recipe.padding-unconfirmed", summary, fix, origins, verdict="unknown")]
 
 
-def moot_facets(request: CheckRequest, train: Facets, deploy: Facets) -> set[Facet]:
-    """The facets that cannot matter here, even if they are unstated."""
+def moot_facets(request: CheckRequest, train: Facets, deploy: Facets, unstated: Collection[Facet]) -> set[Facet]:
+    """The facets that cannot matter here. The images are opened only if the decoding is `unstated`."""
     moot: set[Facet] = {"padding"} if train.fill is None and deploy.fill is None else set()
     plainest, other = Decode(), Decode("apply", "white", "high_byte")
-    if request.images and not any(decodes_differently(file, plainest, other) for file in request.images.files):
+    images = request.images if "decode" in unstated else None
+    if images and not any(decodes_differently(file, plainest, other) for file in images.files):
         moot.add("decode")
     return moot
 

@@ -85,7 +85,7 @@ def static_diff(request: CheckRequest, deploy: Pipeline, source: ModelSource | N
     findings += [CheckFinding.of(one) for one in own if _stands_alone(one, sides.skipped, explained)]
     findings = [one for one in _with_class_findings(findings, train, deploy) if one.kind in only]
 
-    questions, gaps = unstated_questions(train, deploy, only, moot_facets(request, wanted, deployed))
+    questions, gaps = unstated_questions(train, deploy, only, moot_facets(request, wanted, deployed, sides.skipped))
     not_compared = [*gaps, *other_gaps(train, deploy, only), *(exported.caveats if exported else ())]
     callable_sides = all(side.function or not needed_facets(side, only) for side in (train, deploy))
     relevant = tuple(one for one in dict.fromkeys(assumptions) if set(one.facets) - set(sides.skipped))

@@ -6,9 +6,9 @@ import numpy as np
 
 from unskew.diagnose.result import CheckFinding
 from unskew.recipe.facets import Facets
-from unskew.recipe.values import Array
+from unskew.recipe.values import ROUNDING, Array, layout_of
 
-_SAME, _ROUNDING, _FAR = 0.02, 1.05, 6.0
+_SAME, _FAR = 0.02, 6.0
 _FEW_VALUES = 0.002  # another JPEG decoder is far off in a few places
 _BLOCKS, _FAR_PART = 8, 16.0
 
@@ -43,7 +43,7 @@ class Gap(NamedTuple):
 
     @property
     def is_rounding(self) -> bool:
-        return self.mean <= _ROUNDING and self.far <= _FEW_VALUES
+        return self.mean <= ROUNDING and self.far <= _FEW_VALUES
 
     def __str__(self) -> str:
         if not np.isfinite(self.mean):
@@ -52,7 +52,7 @@ class Gap(NamedTuple):
 
 
 def channels_last(tensor: Array) -> Array:
-    return np.moveaxis(tensor, 0, 2) if tensor.shape[0] <= 3 else tensor
+    return np.moveaxis(tensor, 0, 2) if layout_of(tensor) == "CHW" else tensor
 
 
 def coarse(picture: Array) -> Array:

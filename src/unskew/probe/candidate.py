@@ -14,9 +14,7 @@ from unskew.recipe.filters import FILTERS, FilterName, installed_pass_order
 from unskew.recipe.plan import Plan, make_plan
 from unskew.recipe.sizes import Exactly, Size
 from unskew.recipe.steps import Cast, Colour, Dtype, Output, Pad, Recipe, Resize, Step
-from unskew.recipe.values import LUMA, Array
-
-ROUNDING = 1.05  # levels: what one rounding to 8 bits, done another way, can change
+from unskew.recipe.values import LUMA, ROUNDING, Array
 
 
 @dataclass(frozen=True, eq=False)

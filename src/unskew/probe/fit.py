@@ -8,11 +8,12 @@ from typing import Literal, TypeVar, get_args
 
 import numpy as np
 
-from unskew.probe.candidate import ROUNDING, Candidate, ImageAndTensor, gap, plan_of
+from unskew.probe.candidate import Candidate, ImageAndTensor, gap, plan_of
 from unskew.probe.geometry_candidates import Moves, Placement, geometries, variants, with_two_resizes
 from unskew.recipe.filters import FILTERS, FilterName, Library, PassOrder
 from unskew.recipe.sizes import Exactly, Size
 from unskew.recipe.steps import Colour, Dtype, Pad, Resize
+from unskew.recipe.values import ROUNDING
 
 T = TypeVar("T")
 

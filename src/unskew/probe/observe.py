@@ -7,7 +7,7 @@ import numpy as np
 from unskew.errors import UnskewError
 from unskew.findings import Finding, Origin
 from unskew.probe.calling import Caller
-from unskew.probe.candidate import ROUNDING, Candidate, ImageAndTensor
+from unskew.probe.candidate import Candidate, ImageAndTensor
 from unskew.probe.common_bugs import bug, strided
 from unskew.probe.layout import LAYOUTS, Arrangement, dtype_of, flat_readings, readings, smoothest
 from unskew.probe.locate import Axes, align, from_coordinates
@@ -17,7 +17,7 @@ from unskew.probe.synthetic_images import LARGE, RAMP_LEVELS, Probe, flat, ramp,
 from unskew.recipe.facets import Facet
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Layout, Output, Recipe
-from unskew.recipe.values import Array
+from unskew.recipe.values import ROUNDING, Array
 
 _GREYS = (0, 255, 51, 102, 153, 204)
 _COLOURS = ((200, 60, 20), (30, 180, 90), (70, 10, 230))

@@ -64,7 +64,10 @@ class ScriptSource:
     def calls_of(self, name: str) -> list[ast.Call]:
         """Of the script's function, class or method of this name, and not of a library's."""
         calls = (node for node in self.nodes if isinstance(node, ast.Call) and last_name(node.func) == name)
-        return [call for call in calls if isinstance(call.func, ast.Name) or not self.is_library(root_name(call.func))]
+        return list(filter(self.is_own_call, calls))
+
+    def is_own_call(self, call: ast.Call) -> bool:
+        return isinstance(call.func, ast.Name) or not self.is_library(root_name(call.func))
 
     def indirect_calls_of(self, name: str) -> list[ast.Call]:
         """Calls under another name, or through `partial`, `map` and the like, as if they were direct."""
@@ -85,9 +88,8 @@ class ScriptSource:
         name = last_name(call.func)
         found = [node for node in self.nodes if isinstance(node, Function) and node.name == name]
         is_own = name in self.functions if isinstance(call.func, ast.Name) else root_name(call.func) not in self.imports
-        is_inner = isinstance(call.func, ast.Attribute) and isinstance(
-            call.func.value, ast.Attribute
-        )  # self.session.run
+        # `self.session.run` is another object's method.
+        is_inner = isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Attribute)
         return found[0] if len(found) == 1 and is_own and not is_inner else None
 
     def neighbours(self, node: ast.AST, before: bool) -> Iterator[ast.stmt]:

@@ -163,9 +163,8 @@ class Slicer:
         if not isinstance(node, ast.ClassDef):
             return node
         methods = {one.name: one for one in node.body if isinstance(one, Function)}
-        if self._target not in methods or set(map(last_name, node.bases)) - {
-            "object"
-        }:  # a base class may call any of them
+        has_base = set(map(last_name, node.bases)) - {"object"}  # which may call any method
+        if self._target not in methods or has_base:
             return node
         reached, waiting = set[str](), [self._target, "__init__"]
         while waiting:
@@ -223,9 +222,7 @@ class Slicer:
 
     def _calls_target(self, node: ast.stmt) -> bool:
         calls = (one for one in ast.walk(node) if isinstance(one, ast.Call))
-        own = (
-            one for one in calls if isinstance(one.func, ast.Name) or not self.source.is_library(root_name(one.func))
-        )
+        own = filter(self.source.is_own_call, calls)
         return not isinstance(node, Definition) and any(last_name(one.func) in self._callers for one in own)
 
     def _uses_result(self, node: ast.stmt) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unskew.errors import UnskewError
-from unskew.recipe.steps import Cast, Colour, Dtype, Normalize, Pixels, SubtractImage, ValueStep
+from unskew.recipe.steps import Cast, Colour, Dtype, Layout, Normalize, Pixels, SubtractImage, ValueStep
 
 Array = NDArray[Any]
 
+ROUNDING = 1.05  # levels: what one rounding to 8 bits, done another way, can change
 LUMA = (0.299, 0.587, 0.114)
 FIXED_LUMA = {"pillow": ((19595, 38470, 7471), 16), "opencv": ((9798, 19235, 3735), 15)}
 
@@ -89,3 +90,8 @@ def _recolour(step: Colour, array: Array, pixels: Pixels) -> Array:
     else:
         grey = rgb @ np.array(LUMA, array.dtype)
     return np.asarray(grey, array.dtype)[..., None]
+
+
+def layout_of(tensor: Array) -> Layout:
+    """Of one image's tensor, told by its shape."""
+    return "CHW" if tensor.shape[0] <= 3 else "HWC"

@@ -18,7 +18,7 @@ from unskew.pixels.decode import decode
 from unskew.pixels.picture import as_picture
 from unskew.recipe.facets import COMMON_SIZES, Facets
 from unskew.recipe.steps import Decode, Output
-from unskew.recipe.values import Array
+from unskew.recipe.values import Array, layout_of
 from unskew.report.blocks import ChangedImage
 from unskew.report.drawing import draw
 from unskew.tasks.detection.decoding import BOX_THRESHOLD
@@ -78,7 +78,7 @@ def some_image(images: Sequence[Path], how: Decode) -> tuple[str, Path | Array]:
 
 def _as_taken(tensor: Array, own: Facets, reference: Facets) -> Image.Image:
     alike = (own.order == "GRAY") == (reference.order == "GRAY") and not reference.mean_image
-    layout = Output("CHW" if tensor.shape[0] <= 3 else "HWC")
+    layout = Output(layout_of(tensor))
     return as_picture(np.nan_to_num(tensor), replace(reference if alike else own, output=layout))
 
 

@@ -21,7 +21,7 @@ from unskew.recipe.facets import COMMON_SIZES
 from unskew.recipe.plan import Plan
 from unskew.recipe.sizes import Size
 from unskew.recipe.steps import Decode, Output, Recipe
-from unskew.recipe.values import Array, cast
+from unskew.recipe.values import Array, cast, layout_of
 from unskew.runtime.fit import fitted, misfit
 from unskew.tasks import TASK_OF_HEAD, head_fits, recognise
 from unskew.tasks.base import Answer, Match, ModelOutputs, Task, View
@@ -92,7 +92,7 @@ class TrialRun(NamedTuple):
 
 def _as_planned(tensor: Array, plan: Plan) -> Array:
     """A function's tensor in the layout and the number type that were settled for the model."""
-    if (tensor.shape[0] <= 3) != (plan.layout == "CHW"):
+    if layout_of(tensor) != plan.layout:
         tensor = np.moveaxis(tensor, *((2, 0) if plan.layout == "CHW" else (0, 2)))
     return np.ascontiguousarray(cast(tensor, plan.dtype))
 
@@ -144,9 +144,6 @@ class Predictor:
 
     def with_head(self, head: Head) -> "Predictor":
         return self.with_pipeline(replace(self.pipeline, head=head))
-
-    def read_as(self, name: str) -> "Predictor":
-        return self.with_head(replace(self.pipeline.head, name=name))
 
     def prepare(self, picture: Picture, frame: Size | None = None) -> Input:
         """Safe to call from several threads. Give `frame` if the picture was cut from one."""

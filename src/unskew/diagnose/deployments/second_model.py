@@ -1,7 +1,6 @@
 """DEPLOY is a second model: feed both the same real tensors, and compare their decisions."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -73,9 +72,8 @@ class SecondModel(Deployment):
             unjudged=reference.unjudged,
             observed=True,
         )
-        readable = (sample for sample in reference.dataset.samples if _is_readable(first, sample))
         return self._measured(
-            replace(known, deploy=deploy), reference, second, diff, list(islice(readable, _INSPECTED))
+            replace(known, deploy=deploy), reference, second, diff, list(islice(_readable(reference), _INSPECTED))
         )
 
     def _measured(
@@ -84,8 +82,7 @@ class SecondModel(Deployment):
         first, findings = reference.predictor, list(known.findings)
         try:
             # Only the raw values can show a change in an output that no decision rests on.
-            readable = (sample for sample in reference.dataset.samples if _is_readable(first, sample))
-            apart = _apart(first, second, readable if reference.unjudged else few)
+            apart = _apart(first, second, _readable(reference) if reference.unjudged else few)
             head = _head(first, diff.deploy if diff else None, same_outputs=apart < np.inf)
             own = dict.fromkeys([second.pipeline, *([diff.deploy] if diff else [])])
             sides = [Side(second.with_pipeline(replace(pipeline, head=head))) for pipeline in own]
@@ -137,10 +134,13 @@ def _is_same(first: ModelSource, second: ModelSource) -> bool:
     return first.name == second.name
 
 
-def _is_readable(predictor: Predictor, sample: Sample) -> bool:
-    with suppress(UnskewError):  # the comparison lists those that are not
-        return bool(predictor.prepare(Picture(sample.image)))
-    return False
+def _readable(reference: Reference) -> Iterator[Sample]:
+    for sample in reference.dataset.samples:
+        try:
+            reference.predictor.prepare(Picture(sample.image))
+        except UnskewError:
+            continue  # the comparison lists it
+        yield sample
 
 
 def _apart(first: Predictor, second: Predictor, samples: Iterable[Sample]) -> float:
